@@ -1,0 +1,76 @@
+// Single passes over an array.
+#pragma once
+
+#include "simd/simd.h"
+
+namespace mlk {
+namespace {
+
+template <class T>
+double largest_magnitude_of(const Matrix x, const T* data) {
+    // Magnitudes order like their bits, with NaN above infinity.
+    using Bits = decltype(Vector<T>{} < Vector<T>{});
+    Bits largest{};
+    for (Size i = 0; i < x.rows; ++i)
+        for_vectors<lanes<T>>(x.cols, [&](Size j, Size n) MLK_LAMBDA {
+            largest = max(largest, Bits(abs(load(data + i * x.row_step + j, n))));
+        });
+    return Vector<T>(Bits{} + reduce<Bits, max>(largest))[0];
+}
+
+// The largest |value| in contiguous rows, or NaN if there is one.
+double largest_magnitude(const Matrix& x) {
+    return with_type(x, [&](const auto* data) { return largest_magnitude_of(x, data); });
+}
+
+// Lists the positions of the values <= limit, and returns how many there are.
+Size select_at_most(const double* values, Size count, double limit, int32_t* positions) {
+    Size found = 0;
+    for (Size start = 0; start < count; start += 64) {
+        uint64_t bits = 0;
+        for_vectors<lanes<double>>(min<Size>(64, count - start), [&](Size j, Size n) MLK_LAMBDA {
+            bits |= (at_most(load(values + start + j, n), broadcast(limit)) & low_bits(n)) << j;
+        });
+        for (; bits; bits &= bits - 1) positions[found++] = start + __builtin_ctzll(bits);
+    }
+    return found;
+}
+
+MLK_INLINE Size count_at_most(const float* values, Size count, float limit) {
+    Size found = 0;
+    for_vectors<lanes<float>>(count, [&](Size j, Size n) MLK_LAMBDA {
+        found += __builtin_popcountll(at_most(load(values + j, n), broadcast(limit)) & low_bits(n));
+    });
+    return found;
+}
+
+// A value a little above the k-th smallest, or `known` if that is lower. Bisection by counting has
+// none of the mispredicted branches of a heap or of quickselect.
+float bound_kth(const float* values, Size count, Size k, float known) {
+    if (count < k) return known;
+    const Floats far = broadcast<float>(infinity);
+    Floats lows = far, highs = -far;
+    for (Size j = 0; j < count; j += lanes<float>) {
+        Floats v = load(values + j, count - j), lane{};
+        MLK_UNROLL for (int i = 0; i < lanes<float>; ++i) lane[i] = i;
+        v = lane < float(count - j) ? v : far;
+        lows = min(lows, v);
+        highs = max(highs, v < far ? v : -far);
+    }
+    float low = reduce<Floats, min>(lows), high = min(known, reduce<Floats, max>(highs));
+    if (k == 1) return min(known, low);
+    Size below = count_at_most(values, count, high);
+    if (below < k) return known;
+    for (int round = 0; round < 24 && below > k + k / 8; ++round) {
+        const float middle = 0.5f * low + 0.5f * high;
+        const Size found = count_at_most(values, count, middle);
+        const bool enough = found >= k;
+        low = enough ? low : middle;
+        high = enough ? middle : high;
+        below = enough ? found : below;
+    }
+    return high;
+}
+
+}  // namespace
+}  // namespace mlk

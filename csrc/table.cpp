@@ -1,0 +1,38 @@
+// Compiled once per instruction set, with -DMLK_ISA=<name of a header in simd/>.
+//
+// The table is the object's only external symbol. All else sits in anonymous namespaces, or the
+// linker would merge the copies and baseline code could end up calling AVX-512.
+#include "distance.h"
+#include "gemm.h"
+#include "pack.h"
+#include "scan.h"
+#include "screen.h"
+
+#define MLK_JOIN(a, b) a##b
+#define MLK_TABLE(isa) MLK_JOIN(isa, _table)
+
+namespace mlk {
+
+extern constexpr Table MLK_TABLE(MLK_ISA) = {
+    MLK_QUOTE(MLK_ISA),
+    tile_rows,
+    panel_bytes,
+    query_levels,
+    reference_bias,
+    pack,
+    widen_row,
+    multiply,
+    multiply_dots,
+    largest_magnitude,
+    select_at_most,
+    bound_kth,
+    distances_to_panels,
+    distances_to_rows,
+    distances_to_columns,
+    finish_distances,
+    row_squares,
+    encode,
+    screen,
+};
+
+}  // namespace mlk

@@ -1,0 +1,35 @@
+from ._table cimport Matrix, Size
+
+
+# Both borrow: the caller keeps the array alive.
+cdef void* address_of(object array) except? NULL
+cdef Matrix matrix_of(object array) except *
+
+
+cdef inline Size item_bytes(Matrix x) noexcept nogil:
+    return 8 if x.is_double else 4
+
+
+cdef inline Matrix block_of(Matrix x, Size row, Size col, Size rows, Size cols) noexcept nogil:
+    """Up to rows x cols of x, from (row, col)."""
+    x.data += (row * x.row_step + col * x.col_step) * item_bytes(x)
+    x.rows = min(rows, x.rows - row)
+    x.cols = min(cols, x.cols - col)
+    return x
+
+
+cdef inline Matrix rows_of(Matrix x, Size row, Size rows) noexcept nogil:
+    return block_of(x, row, 0, rows, x.cols)
+
+
+cdef inline Matrix transposed(Matrix x) noexcept nogil:
+    return Matrix(x.data, x.cols, x.rows, x.col_step, x.row_step, x.is_double)
+
+
+cdef inline Matrix contiguous_matrix(const void* data, Size rows, Size cols, bint is_double) noexcept nogil:
+    return Matrix(<char*>data, rows, cols, cols, 1, is_double)
+
+
+cdef inline double value_at(const Matrix* x, Size row, Size col) noexcept nogil:
+    cdef Size at = row * x.row_step + col * x.col_step
+    return (<const double*>x.data)[at] if x.is_double else (<const float*>x.data)[at]

@@ -1,0 +1,32 @@
+"""Views of NumPy arrays for native code. `checks.py` has already made the arrays fit for them."""
+
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+
+
+cdef void* address_of(object array) except? NULL:
+    """The data of a C-contiguous array, or NULL for None."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void* address = view.buf
+    PyBuffer_Release(&view)
+    return address
+
+
+cdef Matrix matrix_of(object array) except *:
+    """The last two axes of a float array. An axis of length 1 counts as contiguous."""
+    cdef Py_buffer view
+    cdef Matrix x
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    try:
+        if view.ndim < 2 or view.itemsize not in (4, 8):
+            raise TypeError("expected a matrix of float32 or float64")
+        x.data = <char*>view.buf
+        x.is_double = view.itemsize == 8
+        x.rows, x.cols = view.shape[view.ndim - 2], view.shape[view.ndim - 1]
+        x.row_step = view.strides[view.ndim - 2] // view.itemsize if x.rows > 1 else 1
+        x.col_step = view.strides[view.ndim - 1] // view.itemsize if x.cols > 1 else 1
+        return x
+    finally:
+        PyBuffer_Release(&view)

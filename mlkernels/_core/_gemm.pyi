@@ -1,0 +1,3 @@
+from .types import Floats
+
+def gemm(a: Floats, b: Floats, out: Floats, n_jobs: int | None) -> None: ...

@@ -1,0 +1,93 @@
+# Mirrors csrc/table.h, which documents the fields.
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+
+cdef extern from "table.h" namespace "mlk" nogil:
+    ctypedef Py_ssize_t Size
+
+    cdef struct Matrix:
+        char* data
+        Size rows, cols
+        Size row_step, col_step
+        bint is_double
+
+    cdef struct Panels:
+        const char* data
+        Size row_step, panel_step
+
+    cdef enum MetricKind:
+        EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, INNER_PRODUCT
+
+    cdef struct Metric:
+        MetricKind kind
+        double p
+
+    cdef struct Query:
+        const double* values
+        double square
+        double limit
+
+    cdef struct Codebook:
+        const double* centre
+        int levels, bias
+
+    cdef struct Coding:
+        float step, square, error
+        int32_t sum
+
+    cdef struct CodedRows:
+        const char* panels
+        const float* step
+        const float* error
+        const float* offset
+        Size rows, words
+        bint is_bytes
+
+    cdef struct Gate:
+        float error_weight, product_weight, limit
+        int32_t start
+        Size count, pause_at
+        int64_t* rows
+        float* products
+
+    cdef cppclass Table:
+        const char* name
+        int tile_rows, panel_bytes
+        int query_levels, reference_bias
+
+        Panels pack(const Matrix& b, bint as_double, char* out) const
+        void widen_row(const Matrix& x, Size row, double* out) const
+
+        void multiply(const Matrix& a, const Panels& b, const Matrix& c, bint accumulate) const
+        void multiply_dots(const Matrix& a, const Matrix& b, const Matrix& c) const
+
+        double largest_magnitude(const Matrix& x) const
+        Size select_at_most(const double* values, Size count, double limit, int32_t* positions) const
+        float bound_kth(const float* values, Size count, Size k, float known) const
+
+        void distances_to_panels(
+            const Metric&, const Query* queries, const Panels& b, Size depth, const double* squares,
+            const Matrix& out
+        ) const
+        void distances_to_rows(
+            const Metric&, const Query&, const Matrix& x, const double* squares, const int64_t* rows,
+            Size count, double* out
+        ) const
+        uint64_t distances_to_columns(const Metric&, const Query&, const Matrix& columns, double* out) const
+        void finish_distances(
+            const Metric&, const Query&, const double* squares, Size count, double* sums
+        ) const
+        void row_squares(const Matrix& x, double* out) const
+
+        Coding encode(
+            const Codebook&, const Matrix& x, Size row, double scale, float* centred, char* code
+        ) const
+        Size screen(
+            const char* codes, Gate* gates, Size n_gates, const CodedRows&, Size first, Size last
+        ) const
+
+    const Table* const* usable_tables()
+
+
+# The table in use, fixed at import.
+cdef const Table* table
