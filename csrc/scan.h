@@ -23,6 +23,25 @@ double largest_magnitude(const Matrix& x) {
     return with_type(x, [&](const auto* data) { return largest_magnitude_of(x, data); });
 }
 
+template <class T>
+void row_ranges_of(const Matrix x, const T* data, double* lows, double* highs) {
+    for (Size i = 0; i < x.rows; ++i, data += x.row_step) {
+        // The last vector overlaps the one before it.
+        Vector<T> low = load(data + x.cols - lanes<T>), high = low;
+        for (Size j = 0; j + lanes<T> < x.cols; j += lanes<T>) {
+            low = min(low, load(data + j));
+            high = max(high, load(data + j));
+        }
+        lows[i] = reduce<Vector<T>, min>(low);
+        highs[i] = reduce<Vector<T>, max>(high);
+    }
+}
+
+// The extremes of each contiguous row, of 16 values or more.
+void row_ranges(const Matrix& x, double* lows, double* highs) {
+    with_type(x, [&](const auto* data) { row_ranges_of(x, data, lows, highs); });
+}
+
 // Lists the positions of the values <= limit, and returns how many there are.
 Size select_at_most(const double* values, Size count, double limit, int32_t* positions) {
     Size found = 0;
@@ -36,12 +55,18 @@ Size select_at_most(const double* values, Size count, double limit, int32_t* pos
     return found;
 }
 
-MLK_INLINE Size count_at_most(const float* values, Size count, float limit) {
+template <class T>
+MLK_INLINE Size count_up_to(const T* values, Size count, T limit) {
     Size found = 0;
-    for_vectors<lanes<float>>(count, [&](Size j, Size n) MLK_LAMBDA {
+    for_vectors<lanes<T>>(count, [&](Size j, Size n) MLK_LAMBDA {
         found += __builtin_popcountll(at_most(load(values + j, n), broadcast(limit)) & low_bits(n));
     });
     return found;
+}
+
+// How many values of one contiguous row are <= limit, which their type can hold.
+Size count_at_most(const Matrix& row, double limit) {
+    return with_type(row, [&](auto* data) { return count_up_to(data, row.cols, decltype(+*data)(limit)); });
 }
 
 // A value a little above the k-th smallest, or `known` if that is lower. Bisection by counting has
@@ -59,11 +84,11 @@ float bound_kth(const float* values, Size count, Size k, float known) {
     }
     float low = reduce<Floats, min>(lows), high = min(known, reduce<Floats, max>(highs));
     if (k == 1) return min(known, low);
-    Size below = count_at_most(values, count, high);
+    Size below = count_up_to(values, count, high);
     if (below < k) return known;
     for (int round = 0; round < 24 && below > k + k / 8; ++round) {
         const float middle = 0.5f * low + 0.5f * high;
-        const Size found = count_at_most(values, count, middle);
+        const Size found = count_up_to(values, count, middle);
         const bool enough = found >= k;
         low = enough ? low : middle;
         high = enough ? middle : high;

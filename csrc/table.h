@@ -85,7 +85,9 @@ struct Table {
 
     // scan.h
     double (*largest_magnitude)(const Matrix& x);
+    void (*row_ranges)(const Matrix& x, double* lows, double* highs);
     Size (*select_at_most)(const double* values, Size count, double limit, int32_t* positions);
+    Size (*count_at_most)(const Matrix& row, double limit);
     float (*bound_kth)(const float* values, Size count, Size k, float known);
 
     // distance.h; `squares` holds |row|^2 for cosine and is otherwise unread

@@ -3,5 +3,6 @@
 from ._core.config import show_config
 from ._core.matmul import matmul
 from ._version import __version__
+from .neighbors.queries import NeighborIndex, knn, pairwise_distances
 
-__all__ = ["__version__", "matmul", "show_config"]
+__all__ = ["NeighborIndex", "__version__", "knn", "matmul", "pairwise_distances", "show_config"]

@@ -1,9 +1,20 @@
+from libc.stdint cimport int64_t
+
 from ._table cimport Matrix, Size
 
 
-# Both borrow: the caller keeps the array alive.
+# Compressed sparse rows, with each row's columns in order.
+cdef struct SparseRows:
+    const double* values
+    const int64_t* columns
+    const int64_t* starts
+    Size rows
+
+
+# These borrow: the caller keeps the array alive.
 cdef void* address_of(object array) except? NULL
 cdef Matrix matrix_of(object array) except *
+cdef SparseRows sparse_rows_of(object csr) except *
 
 
 cdef inline Size item_bytes(Matrix x) noexcept nogil:

@@ -30,3 +30,12 @@ cdef Matrix matrix_of(object array) except *:
         return x
     finally:
         PyBuffer_Release(&view)
+
+
+cdef SparseRows sparse_rows_of(object csr) except *:
+    if (csr.data.itemsize, csr.indices.itemsize, csr.indptr.itemsize) != (8, 8, 8):
+        raise TypeError("expected float64 values and 64-bit indices")
+    return SparseRows(
+        <double*>address_of(csr.data), <int64_t*>address_of(csr.indices), <int64_t*>address_of(csr.indptr),
+        len(csr.indptr) - 1,
+    )

@@ -62,7 +62,9 @@ cdef extern from "table.h" namespace "mlk" nogil:
         void multiply_dots(const Matrix& a, const Matrix& b, const Matrix& c) const
 
         double largest_magnitude(const Matrix& x) const
+        void row_ranges(const Matrix& x, double* lows, double* highs) const
         Size select_at_most(const double* values, Size count, double limit, int32_t* positions) const
+        Size count_at_most(const Matrix& row, double limit) const
         float bound_kth(const float* values, Size count, Size k, float known) const
 
         void distances_to_panels(

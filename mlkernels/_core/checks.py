@@ -74,17 +74,14 @@ def as_rows(
             table = np.ascontiguousarray(table)
         largest = largest_magnitude(table, n_jobs)
     else:
-        table = _as_canonical_csr(table, name)
+        table = _as_checked_csr(table, name)
         largest = largest_magnitude(table.data[None], n_jobs)
     if not math.isfinite(largest):
         raise ValueError(f"{name} must be finite, but it contains {'NaN' if math.isnan(largest) else 'infinity'}")
     return table, largest
 
 
-def _as_canonical_csr(matrix: Any, name: str) -> Sparse:
-    """A copy with float64 values, 64-bit indices in order, and no duplicates."""
-    from scipy.sparse import csr_array
-
+def _as_checked_csr(matrix: Any, name: str) -> Sparse:
     # SciPy's conversions trust the indices. Its checks may rebind attributes, hence the shallow copy.
     try:
         if matrix.format == "coo":
@@ -94,13 +91,20 @@ def _as_canonical_csr(matrix: Any, name: str) -> Sparse:
             matrix.check_format(full_check=True)
     except ValueError as error:
         raise ValueError(f"{name} is not a valid sparse matrix: {error}") from None
-    matrix = matrix.tocsr()
-    table: Sparse = csr_array(matrix.shape)
-    table.data = np.array(as_floats(matrix.data, name), FLOAT64)
-    table.indices, table.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
-    table = csr_array((table.data, table.indices, table.indptr), shape=table.shape)
-    table.sum_duplicates()
-    return table
+    if matrix.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, but its dtype is {matrix.dtype}")
+    return to_csr(matrix)
+
+
+def to_csr(table: Any) -> Sparse:
+    """A copy for native code: float64 values, 64-bit indices in order, and no duplicates."""
+    from scipy.sparse import csr_array
+
+    csr: Sparse = csr_array(table, copy=True)
+    csr.sum_duplicates()
+    csr.data = csr.data.astype(FLOAT64, copy=False)
+    csr.indices, csr.indptr = csr.indices.astype(np.int64), csr.indptr.astype(np.int64)
+    return csr
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:

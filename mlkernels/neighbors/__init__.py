@@ -1,0 +1,1 @@
+"""Exact nearest neighbours: the one engine for the question of which rows are nearest."""
