@@ -1,0 +1,65 @@
+"""The data of the races. Nothing is downloaded: it comes from installed packages, or from a seed."""
+
+import functools
+import gzip
+import re
+import sysconfig
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+
+class MissingData(Exception):
+    pass
+
+
+def installed(path, package):
+    if not Path(path).exists():
+        raise MissingData(f"{path} is missing; it comes with Debian's {package}")
+    return path
+
+
+def fashion(part, count=None):
+    """Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research), scaled to [0, 1]; "train" or "t10k"."""
+    path = installed(f"/usr/share/datasets/fashion-mnist/{part}-images-idx3-ubyte.gz", "dataset-fashion-mnist")
+    with gzip.open(path) as file:
+        pixels = np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 784)
+    return pixels[:count] / np.float32(255)
+
+
+@functools.cache
+def letter():
+    """UCI Letter Recognition (Frey and Slate): 20,000 x 16, float64."""
+    import rdata
+
+    path = installed("/usr/lib/R/site-library/mlbench/data/LetterRecognition.rda", "r-cran-mlbench")
+    with warnings.catch_warnings(action="ignore"):
+        table = rdata.read_rda(path)["LetterRecognition"]
+    return np.ascontiguousarray(table.iloc[:, 1:], np.float64)
+
+
+def china():
+    """The pixels of scikit-learn's china.jpg: 273,280 x 3, float64."""
+    from sklearn.datasets import load_sample_image
+
+    return load_sample_image("china.jpg").reshape(-1, 3) / 255
+
+
+def gaussian(rows, width, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).standard_normal((rows, width), dtype)
+
+
+@functools.cache
+def tfidf(count):
+    """TF-IDF of real text: 40-line passages of Python's standard library, shuffled."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    passages = []
+    for path in sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py")):
+        if "site-packages" not in path.parts:
+            passages += re.findall(r"(?:.*\n){40}", path.read_text("latin-1"))
+    if len(passages) < count:
+        raise MissingData(f"this Python's standard library has only {len(passages)} passages")
+    chosen = np.random.default_rng(0).permutation(len(passages))[:count]
+    return TfidfVectorizer().fit_transform(passages[i] for i in chosen)

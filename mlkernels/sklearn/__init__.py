@@ -1,0 +1,6 @@
+"""scikit-learn's estimators on our kernels: the same parameters, methods and fitted state."""
+
+from ._adapter import to_sklearn
+from ._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+
+__all__ = ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors", "to_sklearn"]

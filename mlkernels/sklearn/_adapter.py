@@ -1,0 +1,114 @@
+"""How an estimator declares what it accelerates.
+
+An estimator is a subclass of scikit-learn's with some methods replaced. Each replacement is an
+`Accelerated`: a function, and the conditions under which it serves a call. Any other call goes to
+scikit-learn's own method, and the reason goes to the "mlkernels" logger.
+"""
+
+import copy
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from .._core.saving import FORMAT_VERSION, check_format, public
+from ._private import IS_TESTED
+
+logger = logging.getLogger("mlkernels")
+
+Method = Callable[..., Any]
+Class = TypeVar("Class", bound=type)
+
+# A condition is given the estimator and the call's arguments; the reason says why it failed.
+Requirement = tuple[Callable[..., object], str]
+
+TESTED_VERSION: Requirement = (lambda *_, **__: IS_TESTED, f"scikit-learn {sklearn.__version__} is untested")
+FORMAT_KEY = "_mlkernels_format"
+
+
+class Accelerated(NamedTuple):
+    """`fast` is given scikit-learn's method, the estimator, and the call's arguments."""
+
+    fast: Method
+    requirements: tuple[Requirement, ...]
+
+    def over(self, stock: Method) -> Method:
+        """The method that takes the place of `stock`."""
+
+        @functools.wraps(stock)
+        def method(estimator: Any, *args: Any, **kwargs: Any) -> Any:
+            for holds, reason in self.requirements:
+                if not holds(estimator, *args, **kwargs):
+                    logger.info("%s.%s runs in scikit-learn: %s", type(estimator).__name__, stock.__name__, reason)
+                    return stock(estimator, *args, **kwargs)
+            return self.fast(stock, estimator, *args, **kwargs)
+
+        return method
+
+
+def requires(*requirements: Requirement) -> Callable[[Method], Accelerated]:
+    return lambda fast: Accelerated(fast, (TESTED_VERSION, *requirements))
+
+
+# Each of our classes, with scikit-learn's.
+PARENTS: dict[type, type] = {}
+
+
+def accelerates(**methods: Accelerated) -> Callable[[Class], Class]:
+    """Replaces these methods in a direct subclass of one of scikit-learn's estimators."""
+
+    def adapt(cls: Class) -> Class:
+        parent: Any = cls.__base__
+        PARENTS[cls] = parent
+
+        def get_state(estimator: Any) -> dict[str, Any]:
+            return {**parent.__getstate__(estimator), FORMAT_KEY: FORMAT_VERSION}
+
+        def set_state(estimator: Any, state: dict[str, Any]) -> None:
+            state = dict(state)
+            check_format(state.pop(FORMAT_KEY, None), estimator)
+            parent.__setstate__(estimator, state)
+
+        replaced = {name: method.over(getattr(parent, name)) for name, method in methods.items()}
+        for name, function in {**replaced, "__getstate__": get_state, "__setstate__": set_state}.items():
+            setattr(cls, name, function)
+        return public("mlkernels.sklearn")(cls)
+
+    return adapt
+
+
+def to_sklearn(model: Any) -> Any:
+    """A deep copy in which each of our estimators is scikit-learn's own class, fitted alike.
+
+    It reaches inside pipelines and searches. The copy pickles and runs without mlkernels, and suits
+    tools that refuse subclasses.
+    """
+    if not isinstance(model, BaseEstimator):
+        raise TypeError(f"model must be a scikit-learn estimator, not {type(model).__name__}")
+    copies: dict[int, Any] = {}
+    plain = copy.deepcopy(model, copies)
+    for item in copies.values():
+        if type(item) in PARENTS:
+            item.__class__ = PARENTS[type(item)]
+    return plain
+
+
+def checked_input(estimator: Any, X: Any, **options: Any) -> Any:
+    """scikit-learn's check of the input to a fitted estimator, which takes longer than a small search.
+
+    It is skipped for a plain finite array that it would pass unchanged.
+    """
+    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd" and 0 < X.size <= 4096
+    if (
+        is_plain
+        and X.shape[1] == getattr(estimator, "n_features_in_", None)
+        and not hasattr(estimator, "feature_names_in_")
+        and np.isfinite(X).all()
+    ):
+        return X
+    return validate_data(estimator, X, reset=False, **options)
