@@ -116,6 +116,25 @@ uint64_t distances_to_columns(const Metric& any_metric, const Query& query, cons
     });
 }
 
+// out[j] = at most the computed distance to any point in box j < box_fan. For each feature, `boxes`
+// holds all the lows and then all the highs. Rounding is monotonic, so the nearest corner's distance serves.
+void distances_to_boxes(const Metric& any_metric, const Query& query, const double* boxes, Size depth, double* out) {
+    constexpr int N = lanes<double>, Vectors = box_fan / N;
+    with_metric(any_metric, [&](auto metric) MLK_LAMBDA {
+        Doubles sums[Vectors] = {};
+        for (Size k = 0; k < depth; ++k, boxes += 2 * box_fan) {
+            const Doubles value = broadcast(query.values[k]);
+            MLK_UNROLL for (int v = 0; v < Vectors; ++v) {
+                const Doubles corner = min(max(value, load(boxes + v * N)), load(boxes + box_fan + v * N));
+                sums[v] = step_of(metric)(sums[v], value, corner);
+            }
+        }
+        const double cutoff = metric.cutoff(query.limit);
+        MLK_UNROLL for (int v = 0; v < Vectors; ++v)
+            store(out + v * N, finish(metric, query, cutoff, sums[v], out, 0, 0) * metric.surely);
+    });
+}
+
 // Turns sums that were folded elsewhere into distances, in place.
 void finish_distances(const Metric& any_metric, const Query& query, const double* squares, Size count, double* sums) {
     with_metric(any_metric, [&](auto metric) {

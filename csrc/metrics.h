@@ -15,6 +15,7 @@ struct PlainSum {
     MLK_INLINE double cutoff(double) const { return infinity; }
     MLK_INLINE Doubles finish(Doubles sum, double, Doubles) const { return sum; }
     static constexpr bool reads_squares = false;
+    static constexpr double surely = 1;  // smaller terms give at most distance / surely
 };
 
 struct Euclidean : PlainSum {
@@ -34,6 +35,7 @@ struct Chebyshev : Manhattan {
 struct Minkowski : PlainSum {
     double p;
     int whole_p;  // p if it is a small integer, else 0
+    static constexpr double surely = 1 - 0x1p-36;  // exp and log are not quite monotonic
 
     // Not inlined: a tile would hold two dozen copies.
     __attribute__((noinline)) Doubles term(Doubles a, Doubles b) const {

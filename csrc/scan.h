@@ -24,35 +24,31 @@ double largest_magnitude(const Matrix& x) {
 }
 
 template <class T>
-void row_ranges_of(const Matrix x, const T* data, double* lows, double* highs) {
+void row_ranges_of(const Matrix x, const T* data, double* out, Size out_step) {
     for (Size i = 0; i < x.rows; ++i, data += x.row_step) {
-        // The last vector overlaps the one before it.
-        Vector<T> low = load(data + x.cols - lanes<T>), high = low;
-        for (Size j = 0; j + lanes<T> < x.cols; j += lanes<T>) {
-            low = min(low, load(data + j));
-            high = max(high, load(data + j));
-        }
-        lows[i] = reduce<Vector<T>, min>(low);
-        highs[i] = reduce<Vector<T>, max>(high);
-    }
-}
-
-// The extremes of each contiguous row, of 16 values or more.
-void row_ranges(const Matrix& x, double* lows, double* highs) {
-    with_type(x, [&](const auto* data) { row_ranges_of(x, data, lows, highs); });
-}
-
-// Lists the positions of the values <= limit, and returns how many there are.
-Size select_at_most(const double* values, Size count, double limit, int32_t* positions) {
-    Size found = 0;
-    for (Size start = 0; start < count; start += 64) {
-        uint64_t bits = 0;
-        for_vectors<lanes<double>>(min<Size>(64, count - start), [&](Size j, Size n) MLK_LAMBDA {
-            bits |= (at_most(load(values + start + j, n), broadcast(limit)) & low_bits(n)) << j;
+        Vector<T> low = broadcast(data[0]), high = low;
+        for_vectors<lanes<T>>(x.cols, [&](Size j, Size n) MLK_LAMBDA {
+            const Vector<T> v = load_or(data + j, n, data[0]);
+            low = min(low, v);
+            high = max(high, v);
         });
-        for (; bits; bits &= bits - 1) positions[found++] = start + __builtin_ctzll(bits);
+        out[2 * i * out_step] = reduce<Vector<T>, min>(low);
+        out[(2 * i + 1) * out_step] = reduce<Vector<T>, max>(high);
     }
-    return found;
+}
+
+// The least and then the greatest of each contiguous row, `out_step` apart.
+void row_ranges(const Matrix& x, double* out, Size out_step) {
+    with_type(x, [&](const auto* data) { row_ranges_of(x, data, out, out_step); });
+}
+
+// Bit i is set where values[i] <= limit, for count <= 64.
+uint64_t bits_at_most(const double* values, Size count, double limit) {
+    uint64_t bits = 0;
+    for_vectors<lanes<double>>(count, [&](Size j, Size n) MLK_LAMBDA {
+        bits |= (at_most(load(values + j, n), broadcast(limit)) & low_bits(n)) << j;
+    });
+    return bits;
 }
 
 template <class T>
@@ -76,9 +72,7 @@ float bound_kth(const float* values, Size count, Size k, float known) {
     const Floats far = broadcast<float>(infinity);
     Floats lows = far, highs = -far;
     for (Size j = 0; j < count; j += lanes<float>) {
-        Floats v = load(values + j, count - j), lane{};
-        MLK_UNROLL for (int i = 0; i < lanes<float>; ++i) lane[i] = i;
-        v = lane < float(count - j) ? v : far;
+        const Floats v = load_or<float>(values + j, count - j, infinity);
         lows = min(lows, v);
         highs = max(highs, v < far ? v : -far);
     }

@@ -53,32 +53,22 @@ Coding encode(const Codebook& any_book, const Matrix& x, Size row, double scale,
     return {step, reduce<Floats, add>(squares), error, reduce<Ints, add>(sums)};
 }
 
-// Tests one query against a panel. Returns whether its list is due a pause.
-template <class Sums>
-MLK_INLINE bool admit(Gate& gate, const Sums& sums, const CodedRows& x, Size first) {
-    Floats products[tile_vectors], scores[tile_vectors];
-    MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) {
-        const Size at = first + v * lanes<float>;
-        products[v] = __builtin_convertvector(sums[v], Floats) * load(x.step + at);
-        scores[v] = multiply_add(broadcast(-gate.product_weight), products[v],
-                                 multiply_add(broadcast(-gate.error_weight), load(x.error + at), load(x.offset + at)));
-    }
-    Floats lowest = scores[0];
-    MLK_UNROLL for (int v = 1; v < tile_vectors; ++v) lowest = min(lowest, scores[v]);
-    if (__builtin_expect(!at_most(lowest, broadcast(gate.limit)), 1)) return false;
+MLK_INLINE Floats score(const Gate& gate, const CodedRows& x, Size at, Floats products) {
+    return multiply_add(broadcast(gate.product_weight), products,
+                        multiply_add(broadcast(gate.error_weight), load(x.error + at), load(x.offset + at)));
+}
 
-    float spilled[panel_width<float>];
+// Appends the rows of one panel that pass the gate. Returns whether its list is due a pause.
+MLK_INLINE bool admit(Gate& gate, const CodedRows& x, Size first, const float* products) {
     uint64_t passed = 0;
-    MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) {
-        store(spilled + v * lanes<float>, products[v]);
-        passed |= at_most(scores[v], broadcast(gate.limit)) << v * lanes<float>;
-    }
+    MLK_UNROLL for (int j = 0; j < panel_width<float>; j += lanes<float>)
+        passed |= at_most(score(gate, x, first + j, load(products + j)), broadcast(gate.limit)) << j;
     if (x.rows - first < panel_width<float>) passed &= low_bits(x.rows - first);
     Size count = gate.count;
     for (; passed; passed &= passed - 1, ++count) {
         const int j = __builtin_ctzll(passed);
         gate.rows[count] = first + j;
-        gate.products[count] = spilled[j];
+        gate.products[count] = products[j];
     }
     gate.count = count;
     return count >= gate.pause_at;
@@ -89,12 +79,31 @@ __attribute__((noinline)) Size screen_with(Step step, const char* codes, Gate* g
                                            Size last) {
     const Word* left = reinterpret_cast<const Word*>(codes);
     bool pause = false;
-    for (; first < last && !pause; first += panel_width<float>)
+    for (; first < last && !pause; first += panel_width<float>) {
+        alignas(64) float products[Rows][panel_width<float>];
+        unsigned gates_passed = 0;
         tile<Rows, tile_vectors>(
             [&](int r, Size k) MLK_LAMBDA { return left[r * x.words + k]; },
             reinterpret_cast<const Word*>(x.panels) + first * x.words, panel_width<float>, x.words,
             [&](int r) MLK_LAMBDA { return gates[r].start; }, step,
-            [&](int r, auto& sums) MLK_LAMBDA { pause |= admit(gates[r], sums, x, first); });
+            [&](int r, auto& sums) MLK_LAMBDA {
+                // Until a few rows' sums are spent there are no registers to keep the panel's terms in.
+                if (r < 3) forget_memory();
+                Floats lowest;
+                MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) {
+                    const Size at = first + v * lanes<float>;
+                    const Floats product = __builtin_convertvector(sums[v], Floats) * load(x.step + at);
+                    store(products[r] + v * lanes<float>, product);
+                    lowest = v ? min(lowest, score(gates[r], x, at, product)) : score(gates[r], x, at, product);
+                }
+                gates_passed |= (at_most(lowest, broadcast(gates[r].limit)) != 0) << r;
+            });
+        forget_memory();
+        for (; gates_passed; gates_passed &= gates_passed - 1) {
+            const int r = __builtin_ctz(gates_passed);
+            pause |= admit(gates[r], x, first, products[r]);
+        }
+    }
     return first;
 }
 

@@ -4,6 +4,7 @@
 // linker would merge the copies and baseline code could end up calling AVX-512.
 #include "distance.h"
 #include "gemm.h"
+#include "nearest.h"
 #include "pack.h"
 #include "scan.h"
 #include "screen.h"
@@ -17,6 +18,7 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     MLK_QUOTE(MLK_ISA),
     tile_rows,
     panel_bytes,
+    most_sorted,
     query_levels,
     reference_bias,
     pack,
@@ -25,14 +27,17 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     multiply_dots,
     largest_magnitude,
     row_ranges,
-    select_at_most,
+    bits_at_most,
     count_at_most,
     bound_kth,
     distances_to_panels,
     distances_to_rows,
     distances_to_columns,
+    distances_to_boxes,
     finish_distances,
     row_squares,
+    insert_sorted,
+    nearest_box,
     encode,
     screen,
 };

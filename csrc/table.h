@@ -60,7 +60,7 @@ struct CodedRows {
 };
 
 // One query's screen. With product = step * (code . code), a reference row passes if
-//     offset - error_weight * error - product_weight * product <= limit
+//     offset + error_weight * error + product_weight * product <= limit
 // and is then appended to `rows` and `products`, which have room for a panel beyond `pause_at`.
 struct Gate {
     float error_weight, product_weight, limit;
@@ -70,9 +70,12 @@ struct Gate {
     float* products;
 };
 
+// The children of a kd-tree node, whose boxes are measured together.
+enum { box_fan = 16 };
+
 struct Table {
     const char* name;
-    int tile_rows, panel_bytes;
+    int tile_rows, panel_bytes, most_sorted;
     int query_levels, reference_bias;  // of byte codes; 0 levels where there is no byte product
 
     // pack.h
@@ -85,8 +88,8 @@ struct Table {
 
     // scan.h
     double (*largest_magnitude)(const Matrix& x);
-    void (*row_ranges)(const Matrix& x, double* lows, double* highs);
-    Size (*select_at_most)(const double* values, Size count, double limit, int32_t* positions);
+    void (*row_ranges)(const Matrix& x, double* out, Size out_step);
+    uint64_t (*bits_at_most)(const double* values, Size count, double limit);
     Size (*count_at_most)(const Matrix& row, double limit);
     float (*bound_kth)(const float* values, Size count, Size k, float known);
 
@@ -96,8 +99,14 @@ struct Table {
     void (*distances_to_rows)(const Metric&, const Query&, const Matrix& x, const double* squares,
                               const int64_t* rows, Size count, double* out);
     uint64_t (*distances_to_columns)(const Metric&, const Query&, const Matrix& columns, double* out);
+    void (*distances_to_boxes)(const Metric&, const Query&, const double* boxes, Size depth, double* out);
     void (*finish_distances)(const Metric&, const Query&, const double* squares, Size count, double* sums);
     void (*row_squares)(const Matrix& x, double* out);
+
+    // nearest.h
+    void (*insert_sorted)(double* list_distances, int64_t* list_rows, Size k, const double* distances,
+                          const int64_t* rows, uint64_t chosen);
+    int (*nearest_box)(const double* distances, uint64_t open, double limit);
 
     // screen.h
     Coding (*encode)(const Codebook&, const Matrix& x, Size row, double scale, float* centred, char* code);

@@ -63,6 +63,15 @@ MLK_INLINE void store(T* p, Vector<T> v, Size n) {
     n >= lanes<T> ? store(p, v) : store_first(p, v, n);
 }
 
+// Up to n values, and then `filler`.
+template <class T>
+MLK_INLINE Vector<T> load_or(const T* p, Size n, T filler) {
+    if (n >= lanes<T>) return load(p);
+    Vector<T> lane{};
+    MLK_UNROLL for (int i = 0; i < lanes<T>; ++i) lane[i] = i;
+    return lane < T(n) ? load_first(p, n) : broadcast(filler);
+}
+
 // Up to n values, converted to To, which is at least as wide as From.
 template <class To, class From>
 MLK_INLINE Vector<To> load_as(const From* p, Size n = lanes<To>) {
@@ -74,6 +83,9 @@ MLK_INLINE Vector<To> load_as(const From* p, Size n = lanes<To>) {
         return widen(load<From, lanes<To>>(reinterpret_cast<const From*>(&first)));
     }
 }
+
+// Makes the compiler load again what it has loaded before, rather than hold it in a register.
+MLK_INLINE void forget_memory() { asm volatile("" ::: "memory"); }
 
 // Calls body(start, n) for each vector of a row: n is the constant Lanes until the last, short one.
 template <int Lanes, class Body>

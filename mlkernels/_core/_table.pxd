@@ -50,9 +50,12 @@ cdef extern from "table.h" namespace "mlk" nogil:
         int64_t* rows
         float* products
 
+    cdef enum:
+        box_fan
+
     cdef cppclass Table:
         const char* name
-        int tile_rows, panel_bytes
+        int tile_rows, panel_bytes, most_sorted
         int query_levels, reference_bias
 
         Panels pack(const Matrix& b, bint as_double, char* out) const
@@ -62,8 +65,8 @@ cdef extern from "table.h" namespace "mlk" nogil:
         void multiply_dots(const Matrix& a, const Matrix& b, const Matrix& c) const
 
         double largest_magnitude(const Matrix& x) const
-        void row_ranges(const Matrix& x, double* lows, double* highs) const
-        Size select_at_most(const double* values, Size count, double limit, int32_t* positions) const
+        void row_ranges(const Matrix& x, double* out, Size out_step) const
+        uint64_t bits_at_most(const double* values, Size count, double limit) const
         Size count_at_most(const Matrix& row, double limit) const
         float bound_kth(const float* values, Size count, Size k, float known) const
 
@@ -76,10 +79,19 @@ cdef extern from "table.h" namespace "mlk" nogil:
             Size count, double* out
         ) const
         uint64_t distances_to_columns(const Metric&, const Query&, const Matrix& columns, double* out) const
+        void distances_to_boxes(
+            const Metric&, const Query&, const double* boxes, Size depth, double* out
+        ) const
         void finish_distances(
             const Metric&, const Query&, const double* squares, Size count, double* sums
         ) const
         void row_squares(const Matrix& x, double* out) const
+
+        void insert_sorted(
+            double* list_distances, int64_t* list_rows, Size k, const double* distances, const int64_t* rows,
+            uint64_t chosen
+        ) const
+        int nearest_box(const double* distances, uint64_t open, double limit) const
 
         Coding encode(
             const Codebook&, const Matrix& x, Size row, double scale, float* centred, char* code
@@ -89,6 +101,12 @@ cdef extern from "table.h" namespace "mlk" nogil:
         ) const
 
     const Table* const* usable_tables()
+
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctzll"(uint64_t)
+    int count_bits "__builtin_popcountll"(uint64_t)
+    void prefetch "__builtin_prefetch"(const void*)
 
 
 # The table in use, fixed at import.

@@ -1,20 +1,82 @@
-"""The slower halves of the operations on `Best`."""
+"""Keeps the k nearest of the rows that are offered, or all within a radius."""
 
-from libc.stdint cimport int32_t
+from libc.math cimport INFINITY
+from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport realloc
 from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport nth_element, sort
 
-from .._core._table cimport table
+from .._core._table cimport count_bits, lowest_bit
 
 
 cdef enum:
-    RUN_PIECE = 256
     MOST_BUCKETS = 4096
 
 
+cdef void start_nearest(Best* best, Size k, Neighbor* room) noexcept nogil:
+    """`room` holds capacity_for(k) neighbours."""
+    cdef Size i, capacity = capacity_for(k)
+    best.k, best.limit, best.last_row = k, INFINITY, INT64_MAX
+    best.items, best.count, best.full_at = room, 0, k
+    best.sorted_distances = best.every_distance = NULL
+    if 0 < k <= table.most_sorted:
+        best.sorted_distances, best.sorted_rows = <double*>room, <int64_t*>room + capacity
+        for i in range(capacity):
+            best.sorted_distances[i], best.sorted_rows[i] = INFINITY, INT64_MAX
+
+
+cdef void offer_chosen(Best* best, const double* distances, const int64_t* rows, uint64_t chosen) noexcept nogil:
+    """Offers rows[i] for each bit i of `chosen`. Their distances were within the limit a moment ago."""
+    cdef uint64_t bits = chosen
+    cdef Size i
+    if best.skipped_row >= 0:
+        while bits:
+            i = lowest_bit(bits)
+            chosen ^= <uint64_t>(rows[i] == best.skipped_row) << i
+            bits &= bits - 1
+    if best.sorted_distances != NULL:
+        table.insert_sorted(best.sorted_distances, best.sorted_rows, best.k, distances, rows, chosen)
+        best.limit, best.last_row = best.sorted_distances[best.k - 1], best.sorted_rows[best.k - 1]
+        return
+    while chosen and (best.count < best.full_at or make_room(best)):
+        i = lowest_bit(chosen)
+        best.items[best.count].distance, best.items[best.count].row = distances[i], rows[i]
+        best.count += 1
+        chosen &= chosen - 1
+
+
+cdef Size offer_rows(Best* best, const double* distances, const int64_t* rows, Size count) noexcept nogil:
+    """Returns how many were within the limit."""
+    cdef Size start = 0, within = 0
+    cdef uint64_t chosen
+    while start < count:
+        chosen = table.bits_at_most(distances + start, min(64, count - start), best.limit)
+        offer_chosen(best, distances + start, rows + start, chosen)
+        within += count_bits(chosen)
+        start += 64
+    return within
+
+
+cdef void offer_run(Best* best, const double* distances, Size first_row, Size count) noexcept nogil:
+    """Offers consecutive rows."""
+    cdef int64_t[64] rows
+    cdef Size start = 0
+    cdef uint64_t chosen, bits
+    if best.every_distance != NULL:
+        memcpy(best.every_distance + first_row, distances, count * sizeof(double))
+        return
+    while start < count:
+        bits = chosen = table.bits_at_most(distances + start, min(64, count - start), best.limit)
+        if chosen:
+            while bits:
+                rows[lowest_bit(bits)] = first_row + start + lowest_bit(bits)
+                bits &= bits - 1
+            offer_chosen(best, distances + start, rows, chosen)
+        start += 64
+
+
 cdef bint make_room(Best* best) noexcept nogil:
-    cdef Size size = max(16, 2 * best.full_at)
+    cdef Size size = max(32, 2 * best.full_at)
     cdef Size more_bytes = (size - best.full_at) * sizeof(Neighbor)
     cdef void* grown = NULL
     if best.k:
@@ -30,36 +92,28 @@ cdef bint make_room(Best* best) noexcept nogil:
 
 
 cdef void tighten(Best* best) noexcept nogil:
-    """Keeps only the k nearest, and lowers the limit to the last of them."""
-    if best.k <= MOST_KEPT_SORTED or best.count < best.k:
-        return
-    nth_element(best.items, best.items + best.k - 1, best.items + best.count)
-    best.count, best.full_at = best.k, capacity_for(best.k)
-    best.limit, best.last_row = best.items[best.k - 1].distance, best.items[best.k - 1].row
-
-
-cdef void offer_run(Best* best, const double* distances, Size first_row, Size count) noexcept nogil:
-    """Offers consecutive rows."""
-    cdef int32_t[RUN_PIECE] passed
-    cdef Size i, start = 0
-    if best.every_distance != NULL:
-        memcpy(best.every_distance + first_row, distances, count * sizeof(double))
-        return
-    while start < count:
-        for i in range(table.select_at_most(distances + start, min(RUN_PIECE, count - start), best.limit, passed)):
-            offer(best, distances[start + passed[i]], first_row + start + passed[i])
-        start += RUN_PIECE
+    """Thins a pile out to the k nearest, and lowers the limit to the last of them."""
+    if 0 < best.k <= best.count:
+        nth_element(best.items, best.items + best.k - 1, best.items + best.count)
+        best.count, best.full_at = best.k, capacity_for(best.k)
+        best.limit, best.last_row = best.items[best.k - 1].distance, best.items[best.k - 1].row
 
 
 cdef void write_in_order(Best* best, double* distances, int64_t* rows) noexcept nogil:
-    """Writes the answer, nearest first. The outputs have room for min(count, k) each."""
+    """Writes the answer, nearest first. If there are fewer than k, it ends with (infinity, -1)."""
     cdef Size i
-    if not 0 < best.k <= MOST_KEPT_SORTED:
-        if best.count > best.k:
-            tighten(best)
-        sort_by_buckets(best.items, best.count, distances, rows)
+    if best.sorted_distances != NULL:
+        for i in range(best.k):
+            distances[i] = best.sorted_distances[i]
+            rows[i] = -1 if best.sorted_rows[i] == INT64_MAX else best.sorted_rows[i]
+        return
+    if best.count > best.k:
+        tighten(best)
+    sort_by_buckets(best.items, best.count, distances, rows)
     for i in range(best.count):
         distances[i], rows[i] = best.items[i].distance, best.items[i].row
+    for i in range(best.count, best.k):
+        distances[i], rows[i] = INFINITY, -1
 
 
 cdef void sort_by_buckets(Neighbor* items, Size count, double* distances, int64_t* rows) noexcept nogil:
@@ -92,5 +146,15 @@ cdef void sort_by_buckets(Neighbor* items, Size count, double* distances, int64_
         if ends[bucket] - start > 16:
             sort(items + start, items + ends[bucket])
         start = ends[bucket]
+    insertion_sort(items, count)
+
+
+cdef void insertion_sort(Neighbor* items, Size count) noexcept nogil:
+    cdef Size i, at
+    cdef Neighbor item
     for i in range(1, count):
-        sink(items, i, items[i])
+        item, at = items[i], i
+        while at and item < items[at - 1]:
+            items[at] = items[at - 1]
+            at -= 1
+        items[at] = item

@@ -63,12 +63,12 @@ cdef inline float reach_of(const Geometry* g, double distance) noexcept nogil:
 cdef inline void set_gate(const Geometry* g, Gate* gate, Coding q, float reach) noexcept nogil:
     cdef float t = reach + q.error
     if not t < 2.0 ** (100 if g.kind == INNER_PRODUCT else 50):
-        gate.error_weight, gate.product_weight, gate.limit = 1, 0, INFINITY
+        gate.error_weight, gate.product_weight, gate.limit = -1, 0, INFINITY
     elif g.kind == INNER_PRODUCT:
-        gate.error_weight = length_bound(g, q) / q.error
-        gate.product_weight, gate.limit = q.step / q.error, reach / q.error
+        gate.error_weight = -length_bound(g, q) / q.error
+        gate.product_weight, gate.limit = -q.step / q.error, reach / q.error
     else:
-        gate.error_weight, gate.product_weight = 2 * t * (1 + g.slack), 2 * q.step
+        gate.error_weight, gate.product_weight = -2 * t * (1 + g.slack), -2 * q.step
         gate.limit = t * t * (1 + g.slack) - q.square * (1 - g.slack)
 
 

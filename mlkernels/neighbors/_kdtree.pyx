@@ -1,123 +1,174 @@
-"""Search in a kd-tree, for few dimensions and any Minkowski metric with p >= 1.
+"""Search in a kd-tree, for few dimensions and any Minkowski metric.
 
-A child is skipped if its box is beyond the query's limit. The distance to a box is folded in the
-same order as that to a point, and rounding is monotonic, so the bound holds for the computed values.
+A node gathers about three levels of binary cuts, so that one SIMD pass measures the boxes of all its
+children. They are visited nearest first, until the next one is beyond the query's limit.
 """
+
+import math
 
 import numpy as np
 
-from libc.math cimport INFINITY, pow, sqrt
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint16_t, uint64_t
 
-from .._core._arrays cimport address_of, block_of, value_at
-from .._core._jobs cimport Arena, Job, Worker, ceil_div, take
-from .._core._table cimport EUCLIDEAN, MANHATTAN, MINKOWSKI, Matrix, Metric, Query, Size, table
-from ._best cimport Best, offer
-from ._kdbuild cimport LEAF_ROWS, Node, Subtree, Tree, box_of, build_tree, child_of, is_leaf, slot_of
+from .._core._arrays cimport address_of, block_of, contiguous_matrix, value_at
+from .._core._jobs cimport Arena, Job, Worker, ceil_div, take, threads_for
+from .._core._table cimport Matrix, Metric, Query, Size, box_fan, count_bits, table
+from ._best cimport Best, offer_chosen
+from ._kdsplit cimport LEAF_ROWS, Cut, Span, Splits, cut_of, half_of, is_leaf, split_to_leaves
 from ._search cimport Batch, Engine, Search
 
 
-cdef extern from * nogil:
-    int lowest_bit "__builtin_ctzll"(uint64_t)
-
-
 cdef enum:
-    CELL_ROWS = 512  # queries are sorted by the subtree of this size that they fall in
+    LEVEL_RATIO = 8  # between the largest spans of successive levels; uneven cuts still fit box_fan
+    TASK_NODES = 64
     LOCATE_QUERIES = 2048
+    CELL_ROWS = 512  # queries are sorted by the span of this size that they fall in
     WORTH_SORTING = 1 << 16  # values in the tree: a smaller one stays in cache anyway
+
+
+# A child is a leaf or, by its number, another node.
+cdef struct Child:
+    Size first, count
+    Size node  # 0 for a leaf
+    int64_t lowest_row
+
+
+cdef struct Node:
+    Size n_children
+    Child[box_fan] children
+
+
+cdef struct Tree:
+    Splits splits
+    Node* nodes
+    double* boxes  # for each node and feature: the children's lows, then their highs
+    Size n_nodes
+
+
+cdef inline double* boxes_of(const Tree* tree, Size node) noexcept nogil:
+    return tree.boxes + node * tree.splits.columns.rows * 2 * box_fan
+
+
+cdef Size gather(Tree* tree, Span span) noexcept nogil:
+    """Makes a node of a span and returns its number. Without `tree.nodes` it only counts."""
+    cdef Span[box_fan] spans
+    cdef Size i, largest, child, count = 1, number = tree.n_nodes, most_rows = LEAF_ROWS
+    while most_rows * LEVEL_RATIO < span.last - span.first:
+        most_rows *= LEVEL_RATIO
+    spans[0] = span
+    while count < box_fan:
+        largest = 0
+        for i in range(count):
+            if spans[i].last - spans[i].first > spans[largest].last - spans[largest].first:
+                largest = i
+        if spans[largest].last - spans[largest].first <= most_rows:
+            break
+        spans[count] = half_of(&tree.splits, spans[largest], True)
+        spans[largest] = half_of(&tree.splits, spans[largest], False)
+        count += 1
+
+    tree.n_nodes += 1
+    for i in range(count):
+        child = 0 if is_leaf(spans[i]) else gather(tree, spans[i])
+        if tree.nodes != NULL:
+            tree.nodes[number].n_children = count
+            tree.nodes[number].children[i] = Child(spans[i].first, spans[i].last - spans[i].first, child, INT64_MAX)
+    return number
+
+
+cdef void enclose(Tree* tree, Size node, bint leaves) noexcept nogil:
+    """Finds the boxes of a node's leaves, or of its other children from the boxes of theirs."""
+    cdef Size i, j, d = tree.splits.columns.rows
+    cdef double* boxes = boxes_of(tree, node)
+    cdef Child* child
+    cdef int64_t lowest
+    for i in range(tree.nodes[node].n_children):
+        child, lowest = &tree.nodes[node].children[i], INT64_MAX
+        if leaves != (child.node == 0):
+            continue
+        if leaves:
+            table.row_ranges(block_of(tree.splits.columns, 0, child.first, d, child.count), boxes + i, box_fan)
+            for j in range(child.first, child.first + child.count):
+                lowest = min(lowest, tree.splits.rows[j])
+        else:
+            table.row_ranges(contiguous_matrix(boxes_of(tree, child.node), d, 2 * box_fan, True), boxes + i, box_fan)
+            for j in range(tree.nodes[child.node].n_children):
+                lowest = min(lowest, tree.nodes[child.node].children[j].lowest_row)
+        child.lowest_row = lowest
+    if not leaves:  # unused places repeat the first box, and so widen no range
+        for j in range(2 * d):
+            for i in range(tree.nodes[node].n_children, box_fan):
+                boxes[j * box_fan + i] = boxes[j * box_fan]
+
+
+cdef class EncloseLeaves(Job):
+    cdef Tree* tree
+
+    cdef void task(self, Size index, Worker* worker) noexcept nogil:
+        cdef Size node
+        for node in range(index * TASK_NODES, min((index + 1) * TASK_NODES, self.tree.n_nodes)):
+            enclose(self.tree, node, True)
 
 
 cdef struct Walk:
     const Tree* tree
     Metric metric
-    double blur  # differences below this may vanish when raised to the metric's power
     Query query
     Best* best
     Size wasted
 
 
-cdef inline bint is_right_nearer(const Node* node, double value) noexcept nogil:
-    cdef double to_left = value - node.left_end, to_right = node.right_start - value
-    if to_left == to_right:  # as among equal points, where the lowest rows win
-        return node.lowest_rows[1] < node.lowest_rows[0]
-    return to_right < to_left
-
-
-cdef inline double distance_to_box(const Walk* walk, const double* box) noexcept nogil:
-    """At most the computed distance to any point in it."""
-    cdef Size axis, d = walk.tree.columns.rows
-    cdef double value, gap, total = 0
-    for axis in range(d):
-        value = walk.query.values[axis]
-        gap = value - min(max(value, box[axis]), box[d + axis])
-        if walk.metric.kind == EUCLIDEAN:
-            total += gap * gap
-        elif walk.metric.kind == MANHATTAN:
-            total += abs(gap)
-        else:
-            total = max(total, abs(gap))
-    if walk.metric.kind == MINKOWSKI:
-        return total * (1 - 1e-12) - walk.blur
-    return sqrt(total) if walk.metric.kind == EUCLIDEAN else total
-
-
-cdef inline bint may_improve(const Walk* walk, Subtree parent, bint right) noexcept nogil:
-    if walk.best.limit == INFINITY:
-        return True
-    cdef double distance = distance_to_box(walk, box_of(walk.tree, parent, right))
-    if distance == walk.best.limit:
-        return walk.tree.nodes[slot_of(parent)].lowest_rows[right] < walk.best.last_row
-    return distance < walk.best.limit
-
-
-cdef void visit(Walk* walk, Subtree subtree) noexcept nogil:
-    cdef const Node* node
-    cdef double value, gap
-    cdef bint near
-    while not is_leaf(subtree):
-        node = &walk.tree.nodes[slot_of(subtree)]
-        value = walk.query.values[node.axis]
-        near = is_right_nearer(node, value)
-        if may_improve(walk, subtree, near):
-            visit(walk, child_of(walk.tree, subtree, near))
-        gap = value - node.left_end if near else node.right_start - value
-        if gap * (1 - 1e-12) - walk.blur > walk.best.limit or not may_improve(walk, subtree, not near):
+cdef void visit(Walk* walk, Size number) noexcept nogil:
+    cdef const Node* node = &walk.tree.nodes[number]
+    cdef const Child* child
+    cdef double[box_fan] distances
+    cdef uint64_t unvisited = (1 << node.n_children) - 1
+    cdef int nearest
+    table.distances_to_boxes(walk.metric, walk.query, boxes_of(walk.tree, number), walk.tree.splits.columns.rows, distances)
+    while True:
+        nearest = table.nearest_box(distances, unvisited, walk.query.limit)
+        if nearest < 0:
             return
-        subtree = child_of(walk.tree, subtree, not near)
-    scan_leaf(walk, subtree)
+        unvisited ^= 1 << nearest
+        child = &node.children[nearest]
+        if distances[nearest] == walk.query.limit and child.lowest_row > walk.best.last_row:
+            continue  # it could only tie, and would lose
+        if child.node:
+            visit(walk, child.node)
+        else:
+            scan_leaf(walk, child)
 
 
-cdef inline void scan_leaf(Walk* walk, Subtree leaf) noexcept nogil:
+cdef inline void scan_leaf(Walk* walk, const Child* leaf) noexcept nogil:
     cdef double[LEAF_ROWS] distances
-    cdef Size i, count = leaf.last - leaf.first
-    walk.query.limit = walk.best.limit
+    cdef const Splits* splits = &walk.tree.splits
     cdef uint64_t within = table.distances_to_columns(
-        walk.metric, walk.query, block_of(walk.tree.columns, 0, leaf.first, walk.tree.columns.rows, count), distances
+        walk.metric, walk.query, block_of(splits.columns, 0, leaf.first, splits.columns.rows, leaf.count), distances
     )
-    walk.wasted += count
-    while within:
-        i = lowest_bit(within)
-        walk.wasted -= offer(walk.best, distances[i], walk.tree.rows[leaf.first + i])
-        within &= within - 1
+    walk.wasted += leaf.count
+    if within:
+        walk.wasted -= count_bits(within)
+        offer_chosen(walk.best, distances, splits.rows + leaf.first, within)
+        walk.query.limit = walk.best.limit
 
 
 cdef class Locate(Job):
-    """Numbers the cell that each query falls in."""
+    """Finds where in the tree's order each query falls, to 16 bits: NumPy sorts those by radix."""
 
-    cdef const Tree* tree
+    cdef const Splits* splits
     cdef Matrix queries
-    cdef int64_t* cells
+    cdef uint16_t* places
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
-        cdef Size query
-        cdef Subtree subtree
-        cdef const Node* node
+        cdef Size query, unit = ceil_div(self.splits.root.last, 1 << 16)
+        cdef Span span
+        cdef const Cut* cut
         for query in range(index * LOCATE_QUERIES, min((index + 1) * LOCATE_QUERIES, self.queries.rows)):
-            subtree = self.tree.root
-            while subtree.last - subtree.first > CELL_ROWS:
-                node = &self.tree.nodes[slot_of(subtree)]
-                subtree = child_of(self.tree, subtree, value_at(&self.queries, query, node.axis) > node.left_end)
-            self.cells[query] = subtree.first
+            span = self.splits.root
+            while span.last - span.first > CELL_ROWS:
+                cut = cut_of(self.splits, span)
+                span = half_of(self.splits, span, value_at(&self.queries, query, cut.axis) > cut.value)
+            self.places[query] = span.first // unit
 
 
 cdef class KdTree(Engine):
@@ -126,33 +177,49 @@ cdef class KdTree(Engine):
 
     def __init__(self, reference, n_jobs):
         Engine.__init__(self, reference)
-        self.arrays = build_tree(&self.tree, reference.rows, n_jobs)
         self.batch_size = 252
+        cdef Tree* tree = &self.tree
+        cdef EncloseLeaves job = EncloseLeaves.__new__(EncloseLeaves)
+        cdef int threads = threads_for(self.n_rows * math.log2(self.n_rows) * (0.5 + 0.15 * self.n_features), n_jobs)
+        cdef Size node
+        split_arrays = split_to_leaves(&tree.splits, reference.rows, threads)
+        with nogil:
+            gather(tree, tree.splits.root)
+        nodes = np.empty((tree.n_nodes, sizeof(Node)), np.uint8)
+        boxes = np.empty((tree.n_nodes, self.n_features, 2 * box_fan))
+        self.arrays = split_arrays, nodes, boxes
+        tree.nodes, tree.boxes, tree.n_nodes = <Node*>address_of(nodes), <double*>address_of(boxes), 0
+        with nogil:
+            gather(tree, tree.splits.root)
+        job.tree = tree
+        job.run(ceil_div(tree.n_nodes, TASK_NODES), threads)
+        with nogil:
+            for node in reversed(range(tree.n_nodes)):  # children come after their parents
+                enclose(tree, node, False)
 
     cdef object visiting_order(self, Search search, int threads):
         """Neighbouring queries go together, and find the same leaves in cache."""
-        if self.n_rows * self.n_features < WORTH_SORTING or search.dense.rows * CELL_ROWS < 4 * self.n_rows:
+        if self.n_rows * self.n_features < WORTH_SORTING or search.dense.rows * CELL_ROWS < self.n_rows:
             return None
         cdef Locate job = Locate.__new__(Locate)
-        cells = np.empty(search.n_queries, np.int64)
-        job.tree, job.queries, job.cells = &self.tree, search.dense, <int64_t*>address_of(cells)
+        places = np.empty(search.n_queries, np.uint16)
+        job.splits, job.queries, job.places = &self.tree.splits, search.dense, <uint16_t*>address_of(places)
         job.run(ceil_div(search.n_queries, LOCATE_QUERIES), threads)
-        # NumPy sorts 16-bit keys by radix.
-        return (cells // ceil_div(self.n_rows, 1 << 16)).astype(np.uint16).argsort(kind="stable")
+        return places.argsort(kind="stable")
 
     cdef void measure(self, Search search, Size n_queries, Arena* arena) noexcept:
-        take(arena, self.n_features, sizeof(double))
+        take(arena, n_queries * self.n_features, sizeof(double))
 
     cdef void answer(self, Search search, Batch* batch, Worker* worker) noexcept nogil:
-        cdef double* widened = <double*>take(&worker.scratch, self.n_features, sizeof(double))
+        cdef double* widened = <double*>take(&worker.scratch, batch.count * self.n_features, sizeof(double))
         cdef Size i, accounted = 0
         cdef Walk walk
         walk.tree, walk.metric, walk.wasted = &self.tree, self.metric, 0
-        walk.blur = pow(2, -1020 / self.metric.p) if self.metric.p < INFINITY else 0
+        for i in range(batch.count):  # all at once, so that their cache misses overlap
+            search.query_for(&batch.best[i], widened + i * self.n_features)
         for i in range(batch.count):
-            walk.best = &batch.best[i]
-            walk.query = search.query_for(walk.best, widened)
-            visit(&walk, self.tree.root)
+            walk.best, walk.query = &batch.best[i], Query(widened + i * self.n_features, 0, batch.best[i].limit)
+            visit(&walk, 0)
             if walk.wasted > 1 << 16 or i + 1 == batch.count:
                 search.account(walk.wasted, (i + 1 - accounted) * self.n_rows)
                 walk.wasted, accounted = 0, i + 1

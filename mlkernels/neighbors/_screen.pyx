@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t
 from .._core._arrays cimport contiguous_matrix, matrix_of
 from .._core._jobs cimport Arena, Worker, ceil_div, round_up, take
 from .._core._table cimport Coding, Gate, Matrix, Query, Size, table
-from ._best cimport Best, offer, tighten
+from ._best cimport Best, offer_rows, tighten
 from ._bounds cimport Geometry, Interval, bound_distance, reach_of, set_gate
 from ._codes cimport Coder, Codes
 from ._search cimport Batch, Engine, Search
@@ -185,12 +185,10 @@ cdef class Screen(Engine):
         shortlist.bounded = gate.count = 0
 
     cdef void rank_chosen(self, Workspace* space, Shortlist* shortlist, Query query, Size count) noexcept nogil:
-        cdef Size i
         if count == 0:
             return
         query.limit = shortlist.best.limit
         table.distances_to_rows(self.metric, query, self.x, self.squares, space.chosen, count, space.distances)
-        for i in range(count):
-            space.wasted += not offer(shortlist.best, space.distances[i], space.chosen[i])
+        space.wasted += count - offer_rows(shortlist.best, space.distances, space.chosen, count)
         tighten(shortlist.best)
         shortlist.reach = min(shortlist.reach, reach_of(&self.coder.geometry, shortlist.best.limit))

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._core.machine import memory_limit
 
-from libc.math cimport INFINITY
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -148,10 +147,8 @@ cdef class NearestSearch(Search):
         return distances[nearest], rows[nearest]
 
     cdef void finish(self, Best* best, Size part) noexcept nogil:
-        cdef Size i, first = (best.query * self.n_parts + part) * self.k
+        cdef Size first = (best.query * self.n_parts + part) * self.k
         write_in_order(best, self.distances + first, self.rows + first)
-        for i in range(first + best.count, first + self.k):  # a part may have fewer than k rows
-            self.distances[i], self.rows[i] = INFINITY, -1
 
 
 cdef struct Found:

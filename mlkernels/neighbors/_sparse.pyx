@@ -12,20 +12,19 @@ measured directly. Chebyshev distance has no such sum, and every row is merged.
 import numpy as np
 
 from libc.math cimport INFINITY, pow
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport lower_bound
 
 from .._core._arrays cimport SparseRows, address_of, contiguous_matrix, sparse_rows_of
 from .._core._jobs cimport Arena, Worker, take
-from .._core._table cimport CHEBYSHEV, COSINE, EUCLIDEAN, INNER_PRODUCT, Query, Size, table
-from ._best cimport Best, offer, offer_run
+from .._core._table cimport CHEBYSHEV, COSINE, EUCLIDEAN, INNER_PRODUCT, Query, Size, lowest_bit, table
+from ._best cimport Best, offer_rows, offer_run
 from ._search cimport Batch, Engine, Search
 
 
 cdef enum:
     BLOCK_ROWS = 4096  # their sums stay in L1
-    PIECE_ROWS = 256  # between looks at the limit
 
 
 # A feature of the query, and the entries of the inverted index that are still to come for it.
@@ -177,18 +176,24 @@ cdef class InvertedIndex(Engine):
         offer_run(best, sums, first, count)
 
     cdef void offer_screened(self, const SparseRows* queries, Best* best, Workspace space, Size first, Size count) noexcept nogil:
-        cdef int32_t[PIECE_ROWS] passed
-        cdef Size i, row, start = 0
+        cdef uint64_t passed
+        cdef int64_t row
+        cdef Size start = 0
         cdef Size n_terms = self.longest_row + queries.starts[best.query + 1] - queries.starts[best.query]
         # A sum errs by a rounding per term of size(q) + size(x), and size(x) <= 2^p (size(q) + distance^p).
         cdef double slack = (n_terms + 512) * pow(2, min(self.metric.p, 512) - 49)
-        cdef double size = size_of(queries, best.query, self.metric.p), bound = self.sum_bound(size, best.limit, slack)
+        cdef double distance, size = size_of(queries, best.query, self.metric.p)
+        cdef double bound = self.sum_bound(size, best.limit, slack)
         while start < count:
-            for i in range(table.select_at_most(space.sums + start, min(PIECE_ROWS, count - start), bound, passed)):
-                row = first + start + passed[i]
-                if space.sums[row - first] <= bound and offer(best, self.distance(queries, best.query, row, space), row):
-                    bound = self.sum_bound(size, best.limit, slack)
-            start += PIECE_ROWS
+            passed = table.bits_at_most(space.sums + start, min(64, count - start), bound)
+            while passed:
+                row = first + start + lowest_bit(passed)
+                passed &= passed - 1
+                if space.sums[row - first] <= bound:
+                    distance = self.distance(queries, best.query, row, space)
+                    if offer_rows(best, &distance, &row, 1):
+                        bound = self.sum_bound(size, best.limit, slack)
+            start += 64
 
     cdef double sum_bound(self, double size, double limit, double slack) noexcept nogil:
         """No row with a larger sum is within the limit."""
