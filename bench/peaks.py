@@ -17,8 +17,8 @@ ROOT = Path(__file__).parent.parent
 
 def best_rate(loop, *arguments):
     loop.restype = ctypes.c_double
-    rates = []
-    for _ in range(30):
+    rates, end = [], time.perf_counter() + 2
+    while time.perf_counter() < end:
         start, amount = time.perf_counter(), loop(*arguments)
         rates.append(amount / (time.perf_counter() - start))
     return max(rates)

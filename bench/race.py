@@ -130,7 +130,9 @@ def run(race, module, benchmark):
 
         rounds = int(RACE_SECONDS / sum(max(TURN_SECONDS, peer.best) for peer in rivals))
         benchmark.pedantic(
-            lambda: turn(call, repeats), setup=others_take_turns, rounds=min(max(rounds, FEWEST_ROUNDS), MOST_ROUNDS)
+            lambda: turn(call, repeats),
+            setup=others_take_turns,
+            rounds=min(max(rounds, FEWEST_ROUNDS), MOST_ROUNDS),
         )
     finally:
         for peer in peers:

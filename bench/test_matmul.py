@@ -26,7 +26,10 @@ def product(m, k, n, orders="CC", dtype=np.float32, stack=()):
         large = sum(x.nbytes for x in (a, b) if x.nbytes > 2**25)  # the rest may stay in cache
         return {a.dtype.name: operations, "memory": large}
 
-    a, b = "Aᵀ" if orders[0] == "F" else "A", {"C": "B", "F": "Bᵀ", "T": "Aᵀ" if orders[0] == "C" else "A"}[orders[1]]
+    a, b = (
+        "Aᵀ" if orders[0] == "F" else "A",
+        {"C": "B", "F": "Bᵀ", "T": "Aᵀ" if orders[0] == "C" else "A"}[orders[1]],
+    )
     name = f"{a} {b}, {''.join(f'{size} of ' for size in stack)}{m}x{k}x{n}{', f64' * (dtype is np.float64)}"
     return Race(
         "matmul",

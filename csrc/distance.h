@@ -37,7 +37,7 @@ void distances_to_panels(const Metric& any_metric, const Query* queries, const P
             for (Size j = 0; j < out.cols; j += panel_width<double>)
                 tile<Rows, tile_vectors>(
                     [&](int r, Size k) MLK_LAMBDA { return query[r]->values[k]; },
-                    reinterpret_cast<const double*>(b.data) + j / panel_width<double> * b.panel_step, b.row_step,
+                    reinterpret_cast<const double*>(b.data) + j / panel_width<double> * b.panel_step, panel_width<double>,
                     depth, from_zero, step_of(metric), [&](int r, auto& sums) MLK_LAMBDA {
                         double* row = reinterpret_cast<double*>(out.data) + (query[r] - queries) * out.row_step;
                         MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) {
@@ -132,6 +132,13 @@ void distances_to_boxes(const Metric& any_metric, const Query& query, const doub
         const double cutoff = metric.cutoff(query.limit);
         MLK_UNROLL for (int v = 0; v < Vectors; ++v)
             store(out + v * N, finish(metric, query, cutoff, sums[v], out, 0, 0) * metric.surely);
+    });
+}
+
+// sums += factor * values, rounded as a term of an inner product is.
+void add_products(double* sums, double factor, const double* values, Size count) {
+    for_vectors<lanes<double>>(count, [&](Size j, Size n) MLK_LAMBDA {
+        store(sums + j, step_of(InnerProduct{})(load(sums + j, n), broadcast(factor), load(values + j, n)), n);
     });
 }
 

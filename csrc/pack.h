@@ -16,6 +16,8 @@ template <class To, class From>
 void pack_row_major(const Matrix b, const From* data, To* out) {
     for (Size k = 0; k < b.rows; ++k)
         for_vectors<lanes<To>>(b.cols, [&](Size j, Size n) MLK_LAMBDA {
+            // Short runs a page apart give the hardware prefetcher nothing to follow.
+            __builtin_prefetch(data + min(k + 8, b.rows - 1) * b.row_step + j);
             store(packed_at(out, b.rows, k, j), load_as<To>(data + k * b.row_step + j, n));
         });
 }
@@ -53,7 +55,7 @@ Panels pack_as(const Matrix& b, char* out) {
                       : b.row_step == 1 ? pack_column_major<To, From>
                                         : pack_strided<To, From>;
     loop(b, reinterpret_cast<const From*>(b.data), reinterpret_cast<To*>(out));
-    return {out, panel_width<To>, b.rows * panel_width<To>};
+    return {out, b.rows * panel_width<To>};
 }
 
 // Writes b as panels, with zeros up to the end of the last vector. `out` holds whole panels.

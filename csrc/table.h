@@ -17,11 +17,10 @@ struct Matrix {
     bool is_double;
 };
 
-// The right-hand side of a tile, cut into panels of `Table::panel_bytes` per row. Steps count
-// elements, so the same struct describes a packed copy and a row-major matrix read in place.
+// The right-hand side of a tile, packed into panels whose rows are `Table::panel_bytes` long.
 struct Panels {
     const char* data;
-    Size row_step, panel_step;
+    Size panel_step;  // in elements
 };
 
 enum MetricKind { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, INNER_PRODUCT };
@@ -70,8 +69,10 @@ struct Gate {
     float* products;
 };
 
-// The children of a kd-tree node, whose boxes are measured together.
-enum { box_fan = 16 };
+enum {
+    box_fan = 16,  // the children of a kd-tree node, whose boxes are measured together
+    most_streamed_rows = 12,
+};
 
 struct Table {
     const char* name;
@@ -84,6 +85,7 @@ struct Table {
 
     // gemm.h
     void (*multiply)(const Matrix& a, const Panels& b, const Matrix& c, bool accumulate);
+    void (*multiply_streams)(const Matrix& a, const Matrix& b, const Matrix& c);
     void (*multiply_dots)(const Matrix& a, const Matrix& b, const Matrix& c);
 
     // scan.h
@@ -100,6 +102,7 @@ struct Table {
                               const int64_t* rows, Size count, double* out);
     uint64_t (*distances_to_columns)(const Metric&, const Query&, const Matrix& columns, double* out);
     void (*distances_to_boxes)(const Metric&, const Query&, const double* boxes, Size depth, double* out);
+    void (*add_products)(double* sums, double factor, const double* values, Size count);
     void (*finish_distances)(const Metric&, const Query&, const double* squares, Size count, double* sums);
     void (*row_squares)(const Matrix& x, double* out);
 

@@ -14,6 +14,9 @@ constexpr int query_levels = 127, reference_bias = 128;
 
 MLK_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 MLK_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+MLK_INLINE Doubles min(Doubles a, Doubles b) { return _mm512_min_pd(a, b); }
+MLK_INLINE Doubles max(Doubles a, Doubles b) { return _mm512_max_pd(a, b); }
+MLK_INLINE Floats square_root(Floats v) { return _mm512_sqrt_ps(v); }
 MLK_INLINE Doubles square_root(Doubles v) { return _mm512_sqrt_pd(v); }
 MLK_INLINE uint64_t at_most(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
 MLK_INLINE uint64_t at_most(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }

@@ -7,11 +7,13 @@ strides alone; threads only change how the output is divided.
 
 import numpy as np
 
-from cython cimport floating
+from .machine import require_memory
 
-from ._arrays cimport block_of, item_bytes, matrix_of, rows_of, transposed
+from cython cimport final, floating
+
+from ._arrays cimport address_of, block_of, contiguous_matrix, item_bytes, matrix_of, rows_of, transposed
 from ._jobs cimport Arena, Job, Worker, ceil_div, measuring_arena, round_up, take, threads_for
-from ._table cimport Matrix, Panels, Size, table
+from ._table cimport Matrix, Panels, Size, most_streamed_rows, table
 
 
 cdef enum Route:
@@ -24,7 +26,6 @@ cdef enum:
     MOST_AXES = 64  # NumPy's limit
     BLOCK_DEPTH = 512
     BLOCK_BYTES = 1 << 19
-    STREAMS = 8  # rows of B in flight: few enough for the hardware prefetcher
     TASK_ROWS = 3072  # enough to make packing negligible
     TASK_NANOSECONDS = 20_000
     SLICE_DEPTH = 4096
@@ -51,6 +52,7 @@ cdef inline Size even_share(Size total, Size most, Size multiple) noexcept nogil
     return round_up(ceil_div(total, ceil_div(total, most)), multiple)
 
 
+@final
 cdef class Gemm(Job):
     """A stack of products. The slices of one long sum are a stack too, added up afterwards."""
 
@@ -62,13 +64,37 @@ cdef class Gemm(Job):
     cdef Size task_items, task_rows, task_cols, slice_depth, block_depth
     cdef Size n_row_blocks, n_col_blocks
 
-    cdef int read_stack(self, a, b, out) except -1:
-        self.n_axes = out.ndim - 2
+    cdef tuple read_stack(self, a, b):
+        """Broadcasts the leading axes, and returns their shape."""
+        try:
+            shape = a.shape[:-2] if a.shape[:-2] == b.shape[:-2] else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        except ValueError:
+            raise ValueError(f"a and b must broadcast, but their shapes are {a.shape} and {b.shape}") from None
+        self.n_axes = len(shape)
         for axis in range(self.n_axes):
-            self.stack_shape[axis] = out.shape[axis]
+            self.stack_shape[axis] = shape[axis]
             self.n_items *= self.stack_shape[axis]
-            self.a_strides[axis] = broadcast_stride(a, axis - out.ndim)
-            self.b_strides[axis] = broadcast_stride(b, axis - out.ndim)
+            self.a_strides[axis] = broadcast_stride(a, axis - self.n_axes - 2)
+            self.b_strides[axis] = broadcast_stride(b, axis - self.n_axes - 2)
+        return shape
+
+    cdef int multiply(self, n_jobs) except -1:
+        cdef Arena arena = measuring_arena()
+        cdef double item_nanoseconds = nanoseconds_for(self.whole)
+        cdef int threads = threads_for(self.n_items * item_nanoseconds, n_jobs)
+        self.choose_route()
+        self.divide(threads, item_nanoseconds)
+        cdef Matrix out = self.whole.c
+        if self.n_slices > 1:
+            # A symmetric product leaves parts unwritten, and they are summed too.
+            slices = (np.zeros if self.symmetric else np.empty)((self.n_slices, out.rows * out.cols), f"f{item_bytes(out)}")
+            self.whole.c.data = <char*>address_of(slices)
+        self.lay_out(&arena)
+        self.run(ceil_div(self.n_items, self.task_items) * self.n_row_blocks * self.n_col_blocks, threads, arena.used)
+        if self.n_slices > 1:
+            sum_rows(matrix_of(slices), out.data, n_jobs)
+        if self.symmetric:
+            mirror(out, n_jobs)
         return 0
 
     cdef void choose_route(self) noexcept:
@@ -79,7 +105,7 @@ cdef class Gemm(Job):
             p = self.whole = Product(transposed(p.b), transposed(p.a), transposed(p.c), 0)
         if along_sum and p.c.rows <= (12 if depth >= 256 else 2):
             self.route = DOTS
-        elif p.b.col_step == 1 and p.c.rows <= 2 * table.tile_rows:
+        elif p.b.col_step == 1 and p.c.rows <= most_streamed_rows:
             self.route = STREAMED
         else:
             self.route = PACKED
@@ -91,10 +117,16 @@ cdef class Gemm(Job):
     cdef void divide(self, int threads, double item_nanoseconds) noexcept:
         cdef Matrix c = self.whole.c
         cdef Size depth = self.whole.a.cols, size = item_bytes(c)
+        # Slices of a streamed B are contiguous, which makes them the better way to share it among threads.
+        cdef Size slice_depth = SLICE_DEPTH
+        if self.route == STREAMED:
+            slice_depth = min(slice_depth, max(64 * c.rows, BLOCK_BYTES // (c.cols * size)))
         self.n_slices = 1
-        if self.n_items == 1:
-            self.n_slices = max(1, min(MOST_SLICES, depth // SLICE_DEPTH, SLICE_BYTES // (c.rows * c.cols * size)))
+        if self.n_items == 1 and depth >= 2 * slice_depth:
+            self.n_slices = min(MOST_SLICES, depth // slice_depth, SLICE_BYTES // (c.rows * c.cols * size))
+            self.n_slices = max(1, self.n_slices // 2 * 2)
         self.slice_depth = ceil_div(depth, self.n_slices)
+        self.n_slices = ceil_div(depth, self.slice_depth)
         self.block_depth = even_share(self.slice_depth, BLOCK_DEPTH, 1)
 
         self.task_items = 1 if self.n_items == 1 else max(1, <Size>(TASK_NANOSECONDS / item_nanoseconds))
@@ -129,24 +161,26 @@ cdef class Gemm(Job):
         self.cut(best_rows, best_cols)
 
     cdef Workspace lay_out(self, Arena* arena) noexcept nogil:
-        cdef Size panels = self.task_cols // panel_width(self.whole.c) if self.route == PACKED else 1
+        cdef Size depth = self.block_depth if self.route == PACKED else 0
         cdef Workspace space
-        space.b_panels = <char*>take(arena, panels * self.block_depth, table.panel_bytes)
-        space.a_panel = <char*>take(arena, self.block_depth, table.panel_bytes)
+        space.b_panels = <char*>take(arena, depth * self.task_cols, item_bytes(self.whole.c))
+        space.a_panel = <char*>take(arena, depth, table.panel_bytes)
         return space
 
-    cdef Product item(self, Size index) noexcept nogil:
+    cdef inline Product item(self, Size index) noexcept nogil:
         cdef Product p = self.whole
-        cdef Size axis
+        cdef Size axis, place
         p.c.data += index * p.c.rows * p.c.cols * item_bytes(p.c)
         if self.n_slices > 1:
             p.a = block_of(p.a, 0, index * self.slice_depth, p.a.rows, self.slice_depth)
             p.b = rows_of(p.b, index * self.slice_depth, self.slice_depth)
             return p
         for axis in reversed(range(self.n_axes)):
-            p.a.data += index % self.stack_shape[axis] * self.a_strides[axis]
-            p.b.data += index % self.stack_shape[axis] * self.b_strides[axis]
-            index //= self.stack_shape[axis]
+            place = index
+            if axis:
+                index, place = index // self.stack_shape[axis], index % self.stack_shape[axis]
+            p.a.data += place * self.a_strides[axis]
+            p.b.data += place * self.b_strides[axis]
         return p
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
@@ -166,7 +200,7 @@ cdef class Gemm(Job):
             if self.route == DOTS:
                 table.multiply_dots(p.a, p.b, p.c)
             elif self.route == STREAMED:
-                self.multiply_streamed(p, space, worker)
+                table.multiply_streams(p.a, p.b, p.c)
             else:
                 self.multiply_packed(p, space, worker)
 
@@ -198,25 +232,9 @@ cdef class Gemm(Job):
             if self.symmetric:
                 skipped = max(0, row - p.diagonal) // width
             table.multiply(
-                a, Panels(b.data + skipped * b.panel_step * item_bytes(a), b.row_step, b.panel_step),
+                a, Panels(b.data + skipped * b.panel_step * item_bytes(a), b.panel_step),
                 block_of(p.c, row, skipped * width, width, p.c.cols), accumulate,
             )
-
-    cdef void multiply_streamed(self, Product p, Workspace space, Worker* worker) noexcept nogil:
-        cdef Size k, width = panel_width(p.c), lanes = min(width, 64 // item_bytes(p.c))
-        cdef Size whole_cols = p.c.cols // lanes * lanes
-        # A narrow B is one stream, however many rows are in flight.
-        cdef Size depth = STREAMS if p.b.row_step > 2 * width else self.block_depth
-        for k in range(ceil_div(p.a.cols, depth) if whole_cols else 0):
-            table.multiply(
-                block_of(p.a, 0, k * depth, p.a.rows, depth),
-                Panels(rows_of(p.b, k * depth, depth).data, p.b.row_step, width),
-                block_of(p.c, 0, 0, p.c.rows, whole_cols), k > 0,
-            )
-        if whole_cols < p.c.cols:  # reading the last columns in whole vectors would run past B
-            p.b = block_of(p.b, 0, whole_cols, p.b.rows, lanes)
-            p.c = block_of(p.c, 0, whole_cols, p.c.rows, lanes)
-            self.multiply_packed(p, space, worker)
 
 
 cdef inline bint is_read_in_place(Matrix a) noexcept nogil:
@@ -236,6 +254,12 @@ cdef class Mirror(Job):
             mirror_band(<float*>self.c.data, self.c.rows, index * 8)
 
 
+cdef int mirror(Matrix c, n_jobs) except -1:
+    cdef Mirror job = Mirror.__new__(Mirror)
+    job.c = c
+    return job.run(ceil_div(c.rows, 8), threads_for(0.3 * c.rows * c.cols, n_jobs))
+
+
 cdef void mirror_band(floating* c, Size n, Size first) noexcept nogil:
     cdef Size i, j, last = min(n, first + 8)
     for j in range(last):
@@ -250,31 +274,37 @@ cdef Size broadcast_stride(array, Size axis_from_end) except? -1:
 
 cdef double nanoseconds_for(Product p) noexcept:
     cdef double m = p.c.rows, n = p.c.cols, k = p.a.cols
-    return 30 + item_bytes(p.c) * (m * n * k / 500 + (m * k + k * n + m * n) / 100)
+    return 30 + item_bytes(p.c) * (m * n * k / 250 + (m * k + k * n + m * n) / 100)
 
 
-def gemm(a, b, out, n_jobs):
-    """Fills the C-contiguous `out` with a @ b. All three have one dtype and no empty axis."""
+cdef Gemm gemm_of(Matrix a, Matrix b, Matrix c):
     cdef Gemm job = Gemm.__new__(Gemm)
-    cdef Arena arena = measuring_arena()
-    cdef Mirror mirror
-    job.whole = Product(matrix_of(a), matrix_of(b), matrix_of(out), 0)
-    job.n_items = 1
-    job.read_stack(a, b, out)
-    cdef double item_nanoseconds = nanoseconds_for(job.whole)
-    cdef int threads = threads_for(job.n_items * item_nanoseconds, n_jobs)
-    job.choose_route()
-    job.divide(threads, item_nanoseconds)
-    if job.n_slices > 1:
-        slices = np.zeros((job.n_slices, *out.shape), out.dtype)
-        job.whole.c.data = matrix_of(slices).data
+    job.whole, job.n_items = Product(a, b, c, 0), 1
+    return job
 
-    job.lay_out(&arena)
-    job.run(ceil_div(job.n_items, job.task_items) * job.n_row_blocks * job.n_col_blocks, threads, arena.used)
-    if job.n_slices > 1:
-        with np.errstate(all="ignore"):
-            slices.sum(axis=0, out=out)
-    if job.symmetric:
-        mirror = Mirror.__new__(Mirror)
-        mirror.c = matrix_of(out)
-        mirror.run(ceil_div(mirror.c.rows, 8), threads_for(0.3 * out.size, n_jobs))
+
+cdef int sum_rows(Matrix x, char* out, n_jobs) except -1:
+    cdef double wide_one = 1
+    cdef float narrow_one = 1
+    cdef void* one = <void*>&wide_one if x.is_double else <void*>&narrow_one
+    cdef Matrix ones = Matrix(<char*>one, 1, x.rows, 0, 0, x.is_double)
+    return gemm_of(ones, x, contiguous_matrix(out, 1, x.cols, x.is_double)).multiply(n_jobs)
+
+
+def gemm(a, b, n_jobs):
+    """a @ b, for aligned arrays of one float type, with two axes or more and a matching inner one."""
+    cdef Matrix left = matrix_of(a), right = matrix_of(b)
+    cdef Gemm job = gemm_of(left, right, contiguous_matrix(NULL, left.rows, right.cols, left.is_double))
+    shape = left.rows, right.cols
+    if a.ndim > 2 or b.ndim > 2:
+        shape = job.read_stack(a, b) + shape
+    cdef double n_bytes = <double>job.n_items * left.rows * right.cols * item_bytes(left)
+    if n_bytes > 1e6:
+        require_memory(n_bytes, "the product")
+    out = np.empty(shape, a.dtype)
+    if n_bytes and left.cols:
+        job.whole.c.data = <char*>address_of(out)
+        job.multiply(n_jobs)
+    else:
+        out.fill(0)
+    return out

@@ -35,7 +35,9 @@ cdef struct Worker:
 
 
 cdef class Job:
-    cdef atomic[Size] next_task, tasks_done
+    cdef char* queues  # a cache line per thread, holding the next task of its share
+    cdef int threads
+    cdef atomic[Size] tasks_done
     cdef atomic[int] stopping, out_of_memory
     cdef Size n_tasks
     cdef double next_poll
@@ -46,6 +48,7 @@ cdef class Job:
     cdef bint stopped(self, Worker* worker) noexcept nogil
     cdef void stop(self) noexcept nogil
     cdef void fail_to_allocate(self) noexcept nogil
+    cdef atomic[Size]* queue_of(self, int thread) noexcept nogil
     cdef void work(self, Worker worker) noexcept nogil
     cdef void poll(self) noexcept
 

@@ -3,15 +3,12 @@
 import operator
 import os
 
-import numpy as np
-
 from .machine import cpu_quota
 
 cimport openmp
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
-
-from ._arrays cimport address_of
+from libc.stdlib cimport free, malloc
 
 
 cdef extern from "<fenv.h>" nogil:
@@ -77,7 +74,7 @@ cpdef int threads_for(double nanoseconds, object n_jobs) except -1:
 
 
 cdef class Job:
-    """Independent tasks, which threads take in turn. Subclasses define `task`, and call `run`.
+    """Independent tasks, which threads share out as they go. Subclasses define `task`, and call `run`.
 
     What a task computes must not depend on its thread. One that may take longer than a tenth of a
     second calls `stopped` as it goes, and returns if that is true.
@@ -88,13 +85,17 @@ cdef class Job:
 
     cdef int run(self, Size n_tasks, int threads, Size scratch_bytes=0) except -1:
         cdef fenv_t callers_mode
+        cdef int thread
         threads = max(1, min(threads, n_tasks))
         scratch_bytes = round_up(scratch_bytes, 64)
-        scratch = np.empty(threads * scratch_bytes + 64, np.uint8) if scratch_bytes else None
-        cdef uintptr_t start = (<uintptr_t>address_of(scratch) + 63) & ~<uintptr_t>63
+        cdef void* scratch = malloc(threads * (scratch_bytes + 64) + 64)
+        if scratch == NULL:
+            raise MemoryError(f"out of memory for {threads} x {scratch_bytes:,} bytes of scratch")
+        cdef uintptr_t start = (<uintptr_t>scratch + 63) & ~<uintptr_t>63
 
-        self.n_tasks = n_tasks
-        self.next_task.store(0)
+        self.n_tasks, self.threads, self.queues = n_tasks, threads, <char*>start + threads * scratch_bytes
+        for thread in range(threads):
+            self.queue_of(thread).store(n_tasks * thread // threads)
         self.tasks_done.store(0)
         self.stopping.store(False)
         self.next_poll = openmp.omp_get_wtime() + POLL_SECONDS
@@ -105,6 +106,7 @@ cdef class Job:
                 fegetenv(&callers_mode)
                 with parallel(num_threads=threads):
                     join(self, Worker(threadid(), Arena(start + threadid() * scratch_bytes, 0)), &callers_mode)
+            free(scratch)
 
         if self.error is not None:
             raise self.error
@@ -112,13 +114,21 @@ cdef class Job:
             raise MemoryError("out of memory for the results")
         return 0
 
+    cdef atomic[Size]* queue_of(self, int thread) noexcept nogil:
+        return <atomic[Size]*>(self.queues + 64 * thread)
+
     cdef void work(self, Worker worker) noexcept nogil:
-        cdef Size index = self.next_task.fetch_add(1)
-        while index < self.n_tasks and not self.stopped(&worker):
-            worker.scratch.used = 0
-            self.task(index, &worker)
-            self.tasks_done.fetch_add(1)
-            index = self.next_task.fetch_add(1)
+        """Does this thread's share, whose data may still be in its cache from the last job, then helps the others."""
+        cdef Size index
+        cdef int turn, owner
+        for turn in range(self.threads):
+            owner = (worker.thread + turn) % self.threads
+            index = self.queue_of(owner).fetch_add(1)
+            while index < self.n_tasks * (owner + 1) // self.threads and not self.stopped(&worker):
+                worker.scratch.used = 0
+                self.task(index, &worker)
+                self.tasks_done.fetch_add(1)
+                index = self.queue_of(owner).fetch_add(1)
 
     cdef bint stopped(self, Worker* worker) noexcept nogil:
         if worker.thread == 0 and openmp.omp_get_wtime() > self.next_poll:

@@ -13,7 +13,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
 
     cdef struct Panels:
         const char* data
-        Size row_step, panel_step
+        Size panel_step
 
     cdef enum MetricKind:
         EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, INNER_PRODUCT
@@ -51,7 +51,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
         float* products
 
     cdef enum:
-        box_fan
+        box_fan, most_streamed_rows
 
     cdef cppclass Table:
         const char* name
@@ -62,6 +62,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
         void widen_row(const Matrix& x, Size row, double* out) const
 
         void multiply(const Matrix& a, const Panels& b, const Matrix& c, bint accumulate) const
+        void multiply_streams(const Matrix& a, const Matrix& b, const Matrix& c) const
         void multiply_dots(const Matrix& a, const Matrix& b, const Matrix& c) const
 
         double largest_magnitude(const Matrix& x) const
@@ -82,6 +83,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
         void distances_to_boxes(
             const Metric&, const Query&, const double* boxes, Size depth, double* out
         ) const
+        void add_products(double* sums, double factor, const double* values, Size count) const
         void finish_distances(
             const Metric&, const Query&, const double* squares, Size count, double* sums
         ) const

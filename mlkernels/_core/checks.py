@@ -56,9 +56,7 @@ def is_sparse(value: object) -> bool:
     return sparse is not None and bool(sparse.issparse(value))
 
 
-def as_rows(
-    value: RowsLike, name: str, *, width: int | None = None, n_jobs: int | None = None
-) -> tuple[Rows, float]:
+def as_rows(value: RowsLike, name: str, *, width: int | None = None, n_jobs: int | None = None) -> tuple[Rows, float]:
     """A finite, non-empty table, dense with contiguous rows or canonical CSR, and its largest magnitude."""
     table: Any = value if type(value) is not np.ndarray and is_sparse(value) else as_floats(value, name)
     shape = table.shape

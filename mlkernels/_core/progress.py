@@ -43,5 +43,8 @@ def _calling(report: Callable[[int, int], object], total: int) -> Iterator[Watch
 def _bar(total: int, unit: str) -> Iterator[Watcher]:
     from tqdm.auto import tqdm
 
-    with tqdm(total=total, unit=unit) as bar, _calling(lambda done, _: bar.update(done - bar.n), total) as watcher:
+    with (
+        tqdm(total=total, unit=unit) as bar,
+        _calling(lambda done, _: bar.update(done - bar.n), total) as watcher,
+    ):
         yield watcher

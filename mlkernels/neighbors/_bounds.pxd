@@ -25,24 +25,25 @@ from .._core._table cimport COSINE, EUCLIDEAN, INNER_PRODUCT, Coding, Gate, Metr
 cdef struct Geometry:
     MetricKind kind
     double scale  # from the data's units to the codes'
-    float slack
+    float slack, shrink, grow  # shrink = 1 - slack, grow = 1 + slack
     float floor  # the least error: covers underflow, and the rounding of the exact distance itself
 
 
 cdef inline Geometry geometry_for(MetricKind kind, double scale, Py_ssize_t n_features) noexcept nogil:
     cdef double blur = sqrt((n_features + 8) * 2.0 ** -51) if kind == COSINE else 1e-150
-    return Geometry(kind, scale, (n_features + 16) * 2.0 ** -23, min(2.0 ** -40 + blur * scale, 2.0 ** 50))
+    cdef double slack = (n_features + 16) * 2.0 ** -23
+    return Geometry(kind, scale, slack, 1 - slack, 1 + slack, min(2.0 ** -40 + blur * scale, 2.0 ** 50))
 
 
 cdef inline float proved_error(const Geometry* g, Coding coding) noexcept nogil:
     """e(x): the measured residual, and what was lost in rounding to float32 before and while measuring."""
     cdef float length = sqrtf(coding.square) + coding.error
     cdef float rounding = 4 * g.slack if g.kind == INNER_PRODUCT else 2.0 ** -20
-    return coding.error * (1 + g.slack) + rounding * length + g.floor
+    return coding.error * g.grow + rounding * length + g.floor
 
 
 cdef inline float length_bound(const Geometry* g, Coding x) noexcept nogil:
-    return (sqrtf(x.square) + x.error) * (1 + 2 * g.slack)
+    return (sqrtf(x.square) + x.error) * g.grow * g.grow
 
 
 # From here on, a coding's error is the proved one.
@@ -50,7 +51,7 @@ cdef inline float length_bound(const Geometry* g, Coding x) noexcept nogil:
 cdef inline float gate_offset(const Geometry* g, Coding x) noexcept nogil:
     if g.kind == INNER_PRODUCT:
         return -length_bound(g, x)
-    return x.square * (1 - g.slack) - x.error * x.error * (1 + g.slack)
+    return x.square * g.shrink - x.error * x.error * g.grow
 
 
 cdef inline float reach_of(const Geometry* g, double distance) noexcept nogil:
@@ -68,8 +69,8 @@ cdef inline void set_gate(const Geometry* g, Gate* gate, Coding q, float reach) 
         gate.error_weight = -length_bound(g, q) / q.error
         gate.product_weight, gate.limit = -q.step / q.error, reach / q.error
     else:
-        gate.error_weight, gate.product_weight = -2 * t * (1 + g.slack), -2 * q.step
-        gate.limit = t * t * (1 + g.slack) - q.square * (1 - g.slack)
+        gate.error_weight, gate.product_weight = -2 * t * g.grow, -2 * q.step
+        gate.limit = t * t * g.grow - q.square * g.shrink
 
 
 cdef struct Interval:
@@ -82,8 +83,8 @@ cdef inline Interval bound_distance(const Geometry* g, Coding q, Coding x, float
     if g.kind == INNER_PRODUCT:
         margin = length_bound(g, q) * x.error + q.error * length_bound(g, x)
         return Interval(-dot - margin, -dot + margin)
-    margin = q.error + x.error
+    margin = q.error + x.error  # at least the floor, so the clamp below cannot lift the bound above zero
     return Interval(
-        sqrtf(max(<float>0, squares * (1 - g.slack) - 2 * dot)) - margin,
-        sqrtf(squares * (1 + g.slack) - 2 * dot) + margin,
+        sqrtf(max(g.floor * g.floor, squares * g.shrink - (dot + dot))) - margin,
+        sqrtf(squares * g.grow - (dot + dot)) + margin,
     )

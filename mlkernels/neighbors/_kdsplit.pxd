@@ -37,7 +37,8 @@ cdef inline Cut* cut_of(const Splits* splits, Span span) noexcept nogil:
 
 cdef inline Span half_of(const Splits* splits, Span span, bint second) noexcept nogil:
     cdef Size middle = cut_of(splits, span).middles[second]
-    return Span(span.middle if second else span.first, middle, span.last if second else span.middle)
+    # Arithmetic, because a branch here would be a coin toss.
+    return Span(span.first + second * (span.middle - span.first), middle, span.middle + second * (span.last - span.middle))
 
 
 # Fills in `splits`, and returns the arrays that it points into.

@@ -22,7 +22,8 @@ cdef enum:
     LEVEL_RATIO = 8  # between the largest spans of successive levels; uneven cuts still fit box_fan
     TASK_NODES = 64
     LOCATE_QUERIES = 2048
-    CELL_ROWS = 512  # queries are sorted by the span of this size that they fall in
+    IN_FLIGHT = 16
+    CELL_ROWS = 256  # queries are sorted by the span of this size that they fall in
     WORTH_SORTING = 1 << 16  # values in the tree: a smaller one stays in cache anyway
 
 
@@ -160,15 +161,26 @@ cdef class Locate(Job):
     cdef uint16_t* places
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
-        cdef Size query, unit = ceil_div(self.splits.root.last, 1 << 16)
-        cdef Span span
+        cdef Size group
+        for group in range(LOCATE_QUERIES // IN_FLIGHT):
+            self.descend(index * LOCATE_QUERIES + group * IN_FLIGHT)
+
+    cdef void descend(self, Size first) noexcept nogil:
+        """A few queries go down in step, so that their cache misses overlap."""
+        cdef Span[IN_FLIGHT] spans
+        cdef Size i, count = min(IN_FLIGHT, self.queries.rows - first), unit = ceil_div(self.splits.root.last, 1 << 16)
         cdef const Cut* cut
-        for query in range(index * LOCATE_QUERIES, min((index + 1) * LOCATE_QUERIES, self.queries.rows)):
-            span = self.splits.root
-            while span.last - span.first > CELL_ROWS:
-                cut = cut_of(self.splits, span)
-                span = half_of(self.splits, span, value_at(&self.queries, query, cut.axis) > cut.value)
-            self.places[query] = span.first // unit
+        cdef bint moved = True
+        for i in range(count):
+            spans[i] = self.splits.root
+        while moved:
+            moved = False
+            for i in range(count):
+                if spans[i].last - spans[i].first > CELL_ROWS:
+                    cut, moved = cut_of(self.splits, spans[i]), True
+                    spans[i] = half_of(self.splits, spans[i], value_at(&self.queries, first + i, cut.axis) > cut.value)
+        for i in range(count):
+            self.places[first + i] = spans[i].first // unit
 
 
 cdef class KdTree(Engine):

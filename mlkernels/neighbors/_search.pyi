@@ -6,7 +6,13 @@ class Engine: ...
 
 class Search:
     def __init__(
-        self, engine: Engine, queries: Points, skips_own_row: bool, credit: float, share: float, progress: Watcher
+        self,
+        engine: Engine,
+        queries: Points,
+        skips_own_row: bool,
+        credit: float,
+        share: float,
+        progress: Watcher,
     ) -> None: ...
 
 class NearestSearch(Search):

@@ -13,7 +13,7 @@ from libc.string cimport memset
 
 from .._core._arrays cimport address_of, matrix_of, sparse_rows_of
 from .._core._jobs cimport ceil_div, measuring_arena, round_up, take
-from .._core._table cimport table
+from .._core._table cimport prefetch, table
 from ._best cimport Neighbor, capacity_for, start_nearest, write_in_order
 
 
@@ -105,7 +105,7 @@ cdef class Search(Job):
             self.finish(&best[i], part)
 
     cdef void start(self, Best* best, Size part, void* items) noexcept nogil:
-        start_nearest(best, self.k, <Neighbor*>items)
+        pass
 
     cdef void finish(self, Best* best, Size part) noexcept nogil:
         pass
@@ -145,6 +145,15 @@ cdef class NearestSearch(Search):
         # The parts are in order of their rows, so a stable sort keeps ties in order.
         nearest = np.arange(self.n_queries)[:, None], distances.argsort(kind="stable")[:, :k]
         return distances[nearest], rows[nearest]
+
+    cdef void start(self, Best* best, Size part, void* items) noexcept nogil:
+        cdef Size first = (best.query * self.n_parts + part) * self.k, last = first + self.k - 1
+        start_nearest(best, self.k, <Neighbor*>items)
+        if self.order != NULL:  # the answers land all over the outputs
+            prefetch(self.distances + first)
+            prefetch(self.distances + last)
+            prefetch(self.rows + first)
+            prefetch(self.rows + last)
 
     cdef void finish(self, Best* best, Size part) noexcept nogil:
         cdef Size first = (best.query * self.n_parts + part) * self.k

@@ -18,19 +18,21 @@ from libcpp.algorithm cimport lower_bound
 
 from .._core._arrays cimport SparseRows, address_of, contiguous_matrix, sparse_rows_of
 from .._core._jobs cimport Arena, Worker, take
-from .._core._table cimport CHEBYSHEV, COSINE, EUCLIDEAN, INNER_PRODUCT, Query, Size, lowest_bit, table
-from ._best cimport Best, offer_rows, offer_run
+from .._core._table cimport CHEBYSHEV, COSINE, INNER_PRODUCT, Query, Size, lowest_bit, table
+from ._best cimport Best, Neighbor, capacity_for, offer_rows, offer_run, start_nearest, tighten
 from ._search cimport Batch, Engine, Search
 
 
 cdef enum:
     BLOCK_ROWS = 4096  # their sums stay in L1
+    COMMON = 10  # a feature in one row of this many, or more, is also stored dense, for SIMD
 
 
 # A feature of the query, and the entries of the inverted index that are still to come for it.
 cdef struct Cursor:
     double value
     Size at, end
+    const double* dense  # or NULL
 
 
 cdef struct Workspace:
@@ -38,6 +40,7 @@ cdef struct Workspace:
     double* sums
     double* merged_query
     double* merged_row
+    Neighbor* lowest_sums
 
 
 cdef inline double power(double magnitude, double p) noexcept nogil:
@@ -64,9 +67,19 @@ def row_sizes(csr, double p):
     return sizes
 
 
+cdef double kth_lowest(Best lowest, Workspace space, Size first, Size count) noexcept nogil:
+    """Among a block's sums, for the query of a `Best`, which is passed as a copy."""
+    start_nearest(&lowest, lowest.k, space.lowest_sums)
+    offer_run(&lowest, space.sums, first, count)
+    tighten(&lowest)
+    return lowest.limit
+
+
 cdef class InvertedIndex(Engine):
     cdef SparseRows x, by_feature
     cdef const int64_t* features  # of the rows of `by_feature`
+    cdef const int64_t* dense_places  # of each feature among `dense`, or -1
+    cdef const double* dense
     cdef const double* sizes
     cdef Size longest_row
     cdef bint is_product
@@ -87,23 +100,27 @@ cdef class InvertedIndex(Engine):
         csc = csr.tocsc()
         csc.indices, csc.indptr = csc.indices.astype(np.int64, copy=False), csc.indptr.astype(np.int64, copy=False)
         sizes = None if self.is_product or self.metric.kind == CHEBYSHEV else row_sizes(csr, self.metric.p)
-        self.arrays = features, csc, sizes
+        is_common = (COMMON * np.diff(csc.indptr) >= self.n_rows) & (self.metric.p == 2)
+        dense, dense_places = csc[:, is_common].T.toarray("C"), np.where(is_common, is_common.cumsum(dtype=np.int64) - 1, -1)
+        self.arrays = features, csc, sizes, dense, dense_places
+        self.dense, self.dense_places = <double*>address_of(dense), <int64_t*>address_of(dense_places)
         self.by_feature, self.features = sparse_rows_of(csc), <int64_t*>address_of(features)
         self.sizes = <double*>address_of(sizes)
 
-    cdef Workspace lay_out(self, Size longest_query, Arena* arena) noexcept nogil:
+    cdef Workspace lay_out(self, Size longest_query, Size k, Arena* arena) noexcept nogil:
         cdef Workspace space
         space.cursors = <Cursor*>take(arena, longest_query, sizeof(Cursor))
         space.sums = <double*>take(arena, BLOCK_ROWS, sizeof(double))
         space.merged_query = <double*>take(arena, longest_query + self.longest_row, sizeof(double))
         space.merged_row = <double*>take(arena, longest_query + self.longest_row, sizeof(double))
+        space.lowest_sums = <Neighbor*>take(arena, capacity_for(k), sizeof(Neighbor))
         return space
 
     cdef void measure(self, Search search, Size n_queries, Arena* arena) noexcept:
         cdef Size row, longest = 0
         for row in range(search.n_queries):
             longest = max(longest, search.sparse.starts[row + 1] - search.sparse.starts[row])
-        self.lay_out(longest, arena)
+        self.lay_out(longest, search.k, arena)
 
     cdef void answer(self, Search search, Batch* batch, Worker* worker) noexcept nogil:
         cdef Size i, first, count, n_cursors
@@ -112,7 +129,7 @@ cdef class InvertedIndex(Engine):
         cdef Best* best
         for i in range(batch.count):
             best, arena, first = &batch.best[i], worker.scratch, batch.first_row
-            space = self.lay_out(search.sparse.starts[best.query + 1] - search.sparse.starts[best.query], &arena)
+            space = self.lay_out(search.sparse.starts[best.query + 1] - search.sparse.starts[best.query], search.k, &arena)
             n_cursors = self.open_cursors(&search.sparse, best.query, first, space.cursors)
             while first < batch.last_row:
                 if search.stopped(worker):
@@ -139,7 +156,9 @@ cdef class InvertedIndex(Engine):
             start, end = self.by_feature.starts[feature], self.by_feature.starts[feature + 1]
             if first_row:
                 start = lower_bound(rows + start, rows + end, first_row) - rows
-            cursors[count] = Cursor(queries.values[at], start, end)
+            cursors[count] = Cursor(queries.values[at], start, end, NULL)
+            if self.dense_places[feature] >= 0:
+                cursors[count].dense = self.dense + self.dense_places[feature] * self.n_rows
             count += 1
         return count
 
@@ -148,7 +167,7 @@ cdef class InvertedIndex(Engine):
         cdef const int64_t* rows = self.by_feature.columns
         cdef const double* values = self.by_feature.values
         cdef double* sums = space.sums
-        cdef double q, size, p = self.metric.p
+        cdef double q, size, p = self.metric.p, factor = 1 if self.is_product else -2
         cdef Size i, at, end, last = first + count
         if self.sizes == NULL:
             memset(sums, 0, count * sizeof(double))
@@ -156,8 +175,10 @@ cdef class InvertedIndex(Engine):
             memcpy(sums, self.sizes + first, count * sizeof(double))
         for i in range(n_cursors if self.metric.kind != CHEBYSHEV else 0):
             q, at, end = space.cursors[i].value, space.cursors[i].at, space.cursors[i].end
-            if self.is_product or self.metric.kind == EUCLIDEAN:
-                q *= 1 if self.is_product else -2
+            if space.cursors[i].dense != NULL:
+                table.add_products(sums, factor * q, space.cursors[i].dense + first, count)
+            elif p == 2:
+                q *= factor
                 while at < end and rows[at] < last:
                     sums[rows[at] - first] += q * values[at]
                     at += 1
@@ -184,6 +205,10 @@ cdef class InvertedIndex(Engine):
         cdef double slack = (n_terms + 512) * pow(2, min(self.metric.p, 512) - 49)
         cdef double distance, size = size_of(queries, best.query, self.metric.p)
         cdef double bound = self.sum_bound(size, best.limit, slack)
+        if best.k and bound == INFINITY and self.sizes != NULL and slack < 1e-3:
+            # The k rows with the lowest sums show how far the answer can reach, before any is merged.
+            bound = kth_lowest(best[0], space, first, count)
+            bound += 4 * slack * (abs(bound) + 2 * size) + 1e-300
         while start < count:
             passed = table.bits_at_most(space.sums + start, min(64, count - start), bound)
             while passed:
@@ -192,7 +217,7 @@ cdef class InvertedIndex(Engine):
                 if space.sums[row - first] <= bound:
                     distance = self.distance(queries, best.query, row, space)
                     if offer_rows(best, &distance, &row, 1):
-                        bound = self.sum_bound(size, best.limit, slack)
+                        bound = min(bound, self.sum_bound(size, best.limit, slack))
             start += 64
 
     cdef double sum_bound(self, double size, double limit, double slack) noexcept nogil:

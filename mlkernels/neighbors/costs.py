@@ -6,6 +6,7 @@ core with AVX-512; other CPUs are slower at everything in about the same proport
 
 import enum
 import functools
+import itertools
 import math
 from typing import NamedTuple
 
@@ -78,7 +79,7 @@ def dense_plan(
         candidates = candidates[candidates.index(chain[-1]) + 1 :]
 
     attempts = []
-    for method, successor in zip(chain, chain[1:], strict=False):
+    for method, successor in itertools.pairwise(chain):
         cost, next_query = costs[method], costs[successor].query
         credit = (builds[successor] + 0.05 * n_queries * next_query + next_query) / cost.waste
         share = max(next_query - cost.query, 0.5 * next_query) / (cost.waste * n_rows)

@@ -72,9 +72,7 @@ class Points(NamedTuple):
     squares: Doubles | None  # of the rows' lengths, for cosine
 
 
-def as_points(
-    value: RowsLike, name: str, metric: Metric, n_jobs: int | None, width: int | None = None
-) -> Points:
+def as_points(value: RowsLike, name: str, metric: Metric, n_jobs: int | None, width: int | None = None) -> Points:
     rows, largest = as_rows(value, name, width=width, n_jobs=n_jobs)
     if (largest > 1e100 or metric.kind is Kind.minkowski) and largest > largest_usable(metric, rows.shape[1]):
         raise ValueError(

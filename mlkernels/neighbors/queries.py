@@ -109,7 +109,13 @@ class NeighborIndex:
     def __getstate__(self) -> dict[str, Any]:
         rows, metric = self._searcher.reference[:2]
         p = metric.p if metric.kind is Kind.minkowski else None
-        return {"format": FORMAT_VERSION, "X": rows, "metric": self.metric, "p": p, "n_jobs": self._searcher.n_jobs}
+        return {
+            "format": FORMAT_VERSION,
+            "X": rows,
+            "metric": self.metric,
+            "p": p,
+            "n_jobs": self._searcher.n_jobs,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state.get("format"), self)

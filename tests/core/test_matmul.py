@@ -71,7 +71,9 @@ def test_shapes_follow_numpy(left, right, rng):
 
 
 def test_broadcast_views(rng):
-    assert_product(np.broadcast_to(rng.normal(size=70), (3, 20, 70)), np.broadcast_to(rng.normal(size=(70, 1)), (70, 90)))
+    assert_product(
+        np.broadcast_to(rng.normal(size=70), (3, 20, 70)), np.broadcast_to(rng.normal(size=(70, 1)), (70, 90))
+    )
 
 
 @pytest.mark.parametrize("disguise", DISGUISES.values(), ids=DISGUISES)
@@ -80,7 +82,8 @@ def test_any_container(disguise):
 
 
 @pytest.mark.parametrize(
-    ("left", "right", "result"), [("f4", "f4", "f4"), ("f4", "f8", "f8"), ("u1", "u1", "f8"), ("f2", ">f4", "f4")]
+    ("left", "right", "result"),
+    [("f4", "f4", "f4"), ("f4", "f8", "f8"), ("u1", "u1", "f8"), ("f2", ">f4", "f4")],
 )
 def test_result_type(left, right, result):
     assert_same(matmul(np.array([[200]], left), np.array([[200]], right)), np.array([[40000]], result))

@@ -1,0 +1,71 @@
+"""Runs each family on data that ships with scikit-learn, beside the stock library, and compares the answers."""
+
+import time
+
+import numpy as np
+from sklearn.datasets import load_digits, load_sample_image
+from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+
+import mlkernels
+import mlkernels.sklearn
+
+
+def patches(photograph, count):
+    found = extract_patches_2d(load_sample_image(photograph), (8, 8), max_patches=count, random_state=0)
+    return found.reshape(count, -1) / np.float32(255)
+
+
+def timed(call):
+    time.sleep(0.2)  # the other library's idle threads spin for a while
+    seconds = []
+    for _ in range(3):
+        start, answer = time.perf_counter(), call()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), answer
+
+
+def show(task, ours, stock, tolerance):
+    (our_time, our_answer), (stock_time, stock_answer) = timed(ours), timed(stock)
+    difference = np.max(abs(our_answer - stock_answer))
+    verdict = "identical" if difference == 0 else f"within {difference:.0e}"
+    print(f"{task:52}{our_time * 1e3:8.1f} ms{stock_time * 1e3:9.1f} ms{stock_time / our_time:7.1f}x  {verdict}")
+    if not difference <= tolerance:
+        raise SystemExit(f"the answers differ by more than {tolerance}")
+
+
+def main():
+    digits, labels = load_digits(return_X_y=True)
+    china, flower = patches("china.jpg", 50_000), patches("flower.jpg", 2000)
+    pixels = load_sample_image("china.jpg").reshape(-1, 3) / 255
+
+    mlkernels.show_config()
+    print(f"\n{'':52}{'mlkernels':>11}{'stock':>12}{'gain':>8}  answers")
+    show(
+        "kNN: classify 797 digits from 1,000",
+        lambda: mlkernels.sklearn.KNeighborsClassifier(1).fit(digits[:1000], labels[:1000]).predict(digits[1000:]),
+        lambda: KNeighborsClassifier(1).fit(digits[:1000], labels[:1000]).predict(digits[1000:]),
+        tolerance=0,
+    )
+    show(
+        "kNN: 10 of 50,000 photo patches, for 2,000 others",
+        lambda: mlkernels.knn(china, flower, 10)[0],
+        lambda: NearestNeighbors().fit(china).kneighbors(flower, 10)[0],
+        tolerance=1e-4,
+    )
+    show(
+        "kNN: 10 of 273,280 pixel colours, for every tenth",
+        lambda: mlkernels.knn(pixels, pixels[::10], 10)[0],
+        lambda: NearestNeighbors(n_jobs=-1).fit(pixels).kneighbors(pixels[::10], 10)[0],
+        tolerance=1e-12,
+    )
+    show(
+        "matmul: 50,000 photo patches on 32 others",
+        lambda: mlkernels.matmul(china, flower[:32].T),
+        lambda: china @ flower[:32].T,
+        tolerance=1e-3,
+    )
+
+
+if __name__ == "__main__":
+    main()
