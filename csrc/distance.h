@@ -37,12 +37,13 @@ void distances_to_panels(const Metric& any_metric, const Query* queries, const P
             for (Size j = 0; j < out.cols; j += panel_width<double>)
                 tile<Rows, tile_vectors>(
                     [&](int r, Size k) MLK_LAMBDA { return query[r]->values[k]; },
-                    reinterpret_cast<const double*>(b.data) + j / panel_width<double> * b.panel_step, panel_width<double>,
-                    depth, from_zero, step_of(metric), [&](int r, auto& sums) MLK_LAMBDA {
+                    reinterpret_cast<const double*>(b.data) + j / panel_width<double> * b.panel_step,
+                    panel_width<double>, depth, from_zero, step_of(metric), [&](int r, auto& sums) MLK_LAMBDA {
                         double* row = reinterpret_cast<double*>(out.data) + (query[r] - queries) * out.row_step;
                         MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) {
                             const Size at = j + v * lanes<double>, n = out.cols - at;
-                            if (n > 0) store(row + at, finish(metric, *query[r], cutoffs[r], sums[v], squares, at, n), n);
+                            if (n <= 0) break;
+                            store(row + at, finish(metric, *query[r], cutoffs[r], sums[v], squares, at, n), n);
                         }
                     });
         }
@@ -89,7 +90,9 @@ void distances_to_rows_of(M metric, const Query query, const Matrix x, const T* 
 void distances_to_rows(const Metric& any_metric, const Query& query, const Matrix& x, const double* squares,
                        const int64_t* rows, Size count, double* out) {
     with_metric(any_metric, [&](auto metric) {
-        with_type(x, [&](const auto* data) { distances_to_rows_of(metric, query, x, data, squares, rows, count, out); });
+        with_type(x, [&](const auto* data) {
+            distances_to_rows_of(metric, query, x, data, squares, rows, count, out);
+        });
     });
 }
 

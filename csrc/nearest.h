@@ -21,7 +21,10 @@ void insert_sorted(double* list_distances, int64_t* list_rows, Size k, const dou
         constexpr int Vectors = n_vectors;
         Doubles d[Vectors];
         Longs r[Vectors];
-        MLK_UNROLL for (int v = 0; v < Vectors; ++v) d[v] = load(list_distances + v * N), r[v] = load(list_rows + v * N);
+        MLK_UNROLL for (int v = 0; v < Vectors; ++v) {
+            d[v] = load(list_distances + v * N);
+            r[v] = load(list_rows + v * N);
+        }
         for (uint64_t bits = chosen; bits; bits &= bits - 1) {
             const Doubles distance = broadcast(distances[__builtin_ctzll(bits)]);
             const Longs row = broadcast(rows[__builtin_ctzll(bits)]);
@@ -41,7 +44,10 @@ void insert_sorted(double* list_distances, int64_t* list_rows, Size k, const dou
                 d[v] = min(d[v], next_d);
             }
         }
-        MLK_UNROLL for (int v = 0; v < Vectors; ++v) store(list_distances + v * N, d[v]), store(list_rows + v * N, r[v]);
+        MLK_UNROLL for (int v = 0; v < Vectors; ++v) {
+            store(list_distances + v * N, d[v]);
+            store(list_rows + v * N, r[v]);
+        }
     });
 }
 

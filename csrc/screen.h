@@ -114,7 +114,8 @@ Size screen(const char* codes, Gate* gates, Size n_gates, const CodedRows& x, Si
         constexpr int Rows = n_rows;
         const auto byte_step = [](auto sum, auto a, auto b) MLK_LAMBDA { return byte_dot(sum, a, b); };
         if (!x.is_bytes) first = screen_with<Rows, float>(product_step, codes, gates, x, first, last);
-        else if constexpr (Rows * query_levels > 0) first = screen_with<Rows, int32_t>(byte_step, codes, gates, x, first, last);
+        else if constexpr (Rows * query_levels > 0)  // `Rows` defers the test to instantiation
+            first = screen_with<Rows, int32_t>(byte_step, codes, gates, x, first, last);
     });
     return first;
 }

@@ -87,7 +87,8 @@ cdef class Gemm(Job):
         cdef Matrix out = self.whole.c
         if self.n_slices > 1:
             # A symmetric product leaves parts unwritten, and they are summed too.
-            slices = (np.zeros if self.symmetric else np.empty)((self.n_slices, out.rows * out.cols), f"f{item_bytes(out)}")
+            allocate = np.zeros if self.symmetric else np.empty
+            slices = allocate((self.n_slices, out.rows * out.cols), f"f{item_bytes(out)}")
             self.whole.c.data = <char*>address_of(slices)
         self.lay_out(&arena)
         self.run(ceil_div(self.n_items, self.task_items) * self.n_row_blocks * self.n_col_blocks, threads, arena.used)

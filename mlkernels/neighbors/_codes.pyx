@@ -120,7 +120,9 @@ cdef class Packing(Job):
         cdef Coding coding
         for row in range(first, first + width):
             if row < self.x.rows:
-                coding = self.coder.encode(&self.coder.reference_book, &self.x, row, self.row_squares, space.centred, <char*>code)
+                coding = self.coder.encode(
+                    &self.coder.reference_book, &self.x, row, self.row_squares, space.centred, <char*>code
+                )
                 self.offsets[row] = gate_offset(&self.coder.geometry, coding)
             else:
                 memset(code, 0, words * 4)
@@ -128,4 +130,6 @@ cdef class Packing(Job):
             self.steps[row], self.errors[row], self.squares[row] = coding.step, coding.error, coding.square
             code += words
         # Packing only moves words, so four bytes can travel as one float.
-        table.pack(transposed(contiguous_matrix(space.codes, width, words, False)), False, <char*>(self.panels + first * words))
+        table.pack(
+            transposed(contiguous_matrix(space.codes, width, words, False)), False, <char*>(self.panels + first * words)
+        )

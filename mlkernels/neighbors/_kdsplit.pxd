@@ -38,7 +38,9 @@ cdef inline Cut* cut_of(const Splits* splits, Span span) noexcept nogil:
 cdef inline Span half_of(const Splits* splits, Span span, bint second) noexcept nogil:
     cdef Size middle = cut_of(splits, span).middles[second]
     # Arithmetic, because a branch here would be a coin toss.
-    return Span(span.first + second * (span.middle - span.first), middle, span.middle + second * (span.last - span.middle))
+    return Span(
+        span.first + second * (span.middle - span.first), middle, span.middle + second * (span.last - span.middle)
+    )
 
 
 # Fills in `splits`, and returns the arrays that it points into.

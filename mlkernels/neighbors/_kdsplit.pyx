@@ -51,7 +51,8 @@ cdef Size partition(Splits* splits, floating* columns, Cut cut, Size first, Size
     """Lists misplaced points a block at a time, without branches, and swaps them in pairs in every column."""
     cdef int32_t[SWAP_BLOCK] too_high, too_low
     cdef Size stride = splits.columns.row_step, n_high = 0, n_low = 0, high_at = 0, low_at = 0, i, count, axis
-    cdef Size middle = first + table.count_at_most(block_of(splits.columns, cut.axis, first, 1, last - first), cut.value)
+    cdef Matrix keys = block_of(splits.columns, cut.axis, first, 1, last - first)
+    cdef Size middle = first + table.count_at_most(keys, cut.value)
     cdef Size left = first, right = middle, left_block = first, right_block = middle
     cdef const floating* key = columns + cut.axis * stride
     cdef floating value = <floating>cut.value

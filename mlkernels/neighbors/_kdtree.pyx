@@ -125,7 +125,9 @@ cdef void visit(Walk* walk, Size number) noexcept nogil:
     cdef double[box_fan] distances
     cdef uint64_t unvisited = (1 << node.n_children) - 1
     cdef int nearest
-    table.distances_to_boxes(walk.metric, walk.query, boxes_of(walk.tree, number), walk.tree.splits.columns.rows, distances)
+    table.distances_to_boxes(
+        walk.metric, walk.query, boxes_of(walk.tree, number), walk.tree.splits.columns.rows, distances
+    )
     while True:
         nearest = table.nearest_box(distances, unvisited, walk.query.limit)
         if nearest < 0:

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from .._core._arrays cimport contiguous_matrix, matrix_of, rows_of, transposed
-from .._core._jobs cimport Arena, Worker, ceil_div, take
+from .._core._jobs cimport Arena, Worker, ceil_div, round_up, take
 from .._core._table cimport Matrix, Panels, Query, Size, table
 from ._best cimport offer_run
 from ._search cimport Batch, Engine, Search
@@ -32,9 +32,8 @@ cdef class Scan(Engine):
         Engine.__init__(self, reference)
         self.x = matrix_of(reference.rows)
         self.row_multiple = table.panel_bytes // sizeof(double)
-        self.block_rows = self.row_multiple * ceil_div(
-            min(MOST_BLOCK_ROWS, self.n_rows, ceil_div(BLOCK_BYTES, self.n_features * sizeof(double))), self.row_multiple
-        )
+        fitting_rows = ceil_div(BLOCK_BYTES, self.n_features * sizeof(double))
+        self.block_rows = round_up(min(MOST_BLOCK_ROWS, self.n_rows, fitting_rows), self.row_multiple)
         self.batch_size = 240
 
     cdef bint packs_for(self, Size n_queries) noexcept nogil:
@@ -87,5 +86,7 @@ cdef class Scan(Engine):
             space.rows[i] = first + i
         for i in range(batch.count):
             space.queries[i].limit = batch.best[i].limit
-            table.distances_to_rows(self.metric, space.queries[i], self.x, self.squares, space.rows, count, space.distances)
+            table.distances_to_rows(
+                self.metric, space.queries[i], self.x, self.squares, space.rows, count, space.distances
+            )
             offer_run(&batch.best[i], space.distances, first, count)

@@ -95,7 +95,8 @@ cdef class Search(Job):
         cdef Size count = min(self.batch_size, self.n_queries - first), capacity = capacity_for(self.k)
         cdef Best* best = <Best*>take(&worker.scratch, count, sizeof(Best))
         cdef Neighbor* items = <Neighbor*>take(&worker.scratch, count * capacity, sizeof(Neighbor))
-        cdef Batch batch = Batch(best, count, part * self.part_rows, min((part + 1) * self.part_rows, self.engine.n_rows))
+        cdef Size first_row = part * self.part_rows
+        cdef Batch batch = Batch(best, count, first_row, min(first_row + self.part_rows, self.engine.n_rows))
         for i in range(count):
             best[i].query = first + i if self.order == NULL else self.order[first + i]
             best[i].skipped_row = best[i].query if self.skips_own_row else -1

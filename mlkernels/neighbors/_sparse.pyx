@@ -47,6 +47,10 @@ cdef inline double power(double magnitude, double p) noexcept nogil:
     return magnitude if p == 1 else magnitude * magnitude if p == 2 else pow(magnitude, p)
 
 
+cdef inline Size length_of(const SparseRows* x, Size row) noexcept nogil:
+    return x.starts[row + 1] - x.starts[row]
+
+
 cdef double size_of(const SparseRows* x, Size row, double p) noexcept nogil:
     cdef double size = 0
     cdef Size at
@@ -101,7 +105,8 @@ cdef class InvertedIndex(Engine):
         csc.indices, csc.indptr = csc.indices.astype(np.int64, copy=False), csc.indptr.astype(np.int64, copy=False)
         sizes = None if self.is_product or self.metric.kind == CHEBYSHEV else row_sizes(csr, self.metric.p)
         is_common = (COMMON * np.diff(csc.indptr) >= self.n_rows) & (self.metric.p == 2)
-        dense, dense_places = csc[:, is_common].T.toarray("C"), np.where(is_common, is_common.cumsum(dtype=np.int64) - 1, -1)
+        dense = csc[:, is_common].T.toarray("C")
+        dense_places = np.where(is_common, is_common.cumsum(dtype=np.int64) - 1, -1)
         self.arrays = features, csc, sizes, dense, dense_places
         self.dense, self.dense_places = <double*>address_of(dense), <int64_t*>address_of(dense_places)
         self.by_feature, self.features = sparse_rows_of(csc), <int64_t*>address_of(features)
@@ -119,7 +124,7 @@ cdef class InvertedIndex(Engine):
     cdef void measure(self, Search search, Size n_queries, Arena* arena) noexcept:
         cdef Size row, longest = 0
         for row in range(search.n_queries):
-            longest = max(longest, search.sparse.starts[row + 1] - search.sparse.starts[row])
+            longest = max(longest, length_of(&search.sparse, row))
         self.lay_out(longest, search.k, arena)
 
     cdef void answer(self, Search search, Batch* batch, Worker* worker) noexcept nogil:
@@ -129,7 +134,7 @@ cdef class InvertedIndex(Engine):
         cdef Best* best
         for i in range(batch.count):
             best, arena, first = &batch.best[i], worker.scratch, batch.first_row
-            space = self.lay_out(search.sparse.starts[best.query + 1] - search.sparse.starts[best.query], search.k, &arena)
+            space = self.lay_out(length_of(&search.sparse, best.query), search.k, &arena)
             n_cursors = self.open_cursors(&search.sparse, best.query, first, space.cursors)
             while first < batch.last_row:
                 if search.stopped(worker):
@@ -190,17 +195,17 @@ cdef class InvertedIndex(Engine):
             space.cursors[i].at = at
 
     cdef void offer_products(self, Search search, Best* best, double* sums, Size first, Size count) noexcept nogil:
-        if self.metric.kind == COSINE:
-            table.finish_distances(self.metric, Query(NULL, search.squares[best.query], best.limit), self.squares + first, count, sums)
-        else:
-            table.finish_distances(self.metric, Query(NULL, 0, best.limit), NULL, count, sums)
+        cdef Query query = Query(NULL, search.squares[best.query] if self.squares != NULL else 0, best.limit)
+        table.finish_distances(self.metric, query, self.squares + first if self.squares != NULL else NULL, count, sums)
         offer_run(best, sums, first, count)
 
-    cdef void offer_screened(self, const SparseRows* queries, Best* best, Workspace space, Size first, Size count) noexcept nogil:
+    cdef void offer_screened(
+        self, const SparseRows* queries, Best* best, Workspace space, Size first, Size count
+    ) noexcept nogil:
         cdef uint64_t passed
         cdef int64_t row
         cdef Size start = 0
-        cdef Size n_terms = self.longest_row + queries.starts[best.query + 1] - queries.starts[best.query]
+        cdef Size n_terms = self.longest_row + length_of(queries, best.query)
         # A sum errs by a rounding per term of size(q) + size(x), and size(x) <= 2^p (size(q) + distance^p).
         cdef double slack = (n_terms + 512) * pow(2, min(self.metric.p, 512) - 49)
         cdef double distance, size = size_of(queries, best.query, self.metric.p)
@@ -227,7 +232,9 @@ cdef class InvertedIndex(Engine):
         cdef double reach = power(max(limit, 0), self.metric.p)
         return reach - size + slack * (reach + size) + 1e-300
 
-    cdef void fill_distances(self, const SparseRows* queries, Best* best, Workspace space, Size first, Size count) noexcept nogil:
+    cdef void fill_distances(
+        self, const SparseRows* queries, Best* best, Workspace space, Size first, Size count
+    ) noexcept nogil:
         """Trusts the sums that kept at least an eighth of their terms' size, and merges for the rest."""
         cdef double* out = best.every_distance + first
         cdef double size = size_of(queries, best.query, self.metric.p)

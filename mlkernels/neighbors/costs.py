@@ -45,21 +45,22 @@ def dense_costs(n_rows: int, width: int, metric: Metric, n_queries: int, k: int)
     """In order of preference: each method copes with data that defeats those before it."""
     term = 0.04 if metric.kind is not Kind.minkowski else 0.4 if metric.p.is_integer() else 1.2
     reading = 0.1 * width / min(n_queries, 240)  # of a row of float32, which a batch shares
-    selecting = 10 * k * (1 + math.log(n_rows / k))
+    entrants = k * (1 + math.log(n_rows / k))  # rows that are among the nearest for a while
     costs = {}
-    if width <= WIDEST_TREE and metric.p >= 1 and metric.kind not in (Kind.cosine, Kind.inner_product):
-        per_row = 0.6 + 3 * term * width
-        rows_met = min(n_rows, (40 + 3 * k) * 1.55 ** (width - 1))
-        build = 15_000 + n_rows * math.log2(n_rows) * (0.8 + 0.15 * width)
-        costs[Method.KD_TREE] = Cost(build, 2 * selecting / math.log(3 * n_rows / k) + rows_met * per_row, per_row)
+    if width <= WIDEST_TREE and metric.kind not in (Kind.cosine, Kind.inner_product):
+        per_row = (1.2 + 4 * term * width) * (1 + min(2, n_rows * width / 2**20))
+        rows_met = min(n_rows, (40 + 3 * k) * (2.1 if metric.kind is Kind.manhattan else 1.8) ** (width - 1))
+        build = 30_000 + n_rows * math.log2(n_rows) * (1 + 0.25 * width)
+        costs[Method.KD_TREE] = Cost(build, 40 * k + rows_met * per_row, per_row)
     if width <= WIDEST_SCREEN and metric.kind in SCREENED_KINDS:
-        ranking = 8 + 0.2 * width
-        fixed = 500 + selecting + 2 * k * ranking
-        build = 40_000 + 100 * width + n_rows * (15 + 0.25 * width)
+        ranking = 25 + 0.2 * width
+        fixed = 500 + 15 * entrants + k * ranking
+        build = 60_000 + 100 * width + n_rows * (40 + 0.4 * width)
         if HAS_BYTE_PRODUCT:
-            costs[Method.BYTE_SCREEN] = Cost(build, fixed + n_rows * (0.04 + 0.0025 * width + reading / 4), ranking)
-        costs[Method.FLOAT_SCREEN] = Cost(1.3 * build, fixed + n_rows * (0.04 + 0.01 * width + reading), ranking)
-    costs[Method.SCAN] = Cost(0, selecting + n_rows * (0.25 + term * width + 1.5 * reading), 0)
+            costs[Method.BYTE_SCREEN] = Cost(build, fixed + n_rows * (0.07 + 0.0025 * width + reading / 4), ranking)
+        costs[Method.FLOAT_SCREEN] = Cost(1.3 * build, fixed + n_rows * (0.07 + 0.01 * width + reading), ranking)
+    entering = 10 if k <= 32 else 35
+    costs[Method.SCAN] = Cost(0, entering * entrants + n_rows * (0.3 + term * width + 1.5 * reading), 0)
     return costs
 
 
@@ -77,13 +78,18 @@ def dense_plan(
     while candidates:
         chain.append(min(candidates, key=lambda m: builds[m] / reuses + n_queries * costs[m].query))
         candidates = candidates[candidates.index(chain[-1]) + 1 :]
+    # Real data often has few intrinsic dimensions, so a tree that is cheap beside the search is worth a try.
+    tree = costs.get(Method.KD_TREE)
+    if tree and chain[0] is not Method.KD_TREE and tree.build < 0.2 * n_queries * costs[chain[0]].query:
+        chain.insert(0, Method.KD_TREE)
 
     attempts = []
     for method, successor in itertools.pairwise(chain):
         cost, next_query = costs[method], costs[successor].query
         credit = (builds[successor] + 0.05 * n_queries * next_query + next_query) / cost.waste
-        share = max(next_query - cost.query, 0.5 * next_query) / (cost.waste * n_rows)
-        attempts.append(Attempt(method, n_queries * cost.query, credit, share))
+        spare = next_query if method is Method.KD_TREE else max(next_query - cost.query, 0.1 * next_query)
+        share = spare / (cost.waste * n_rows)
+        attempts.append(Attempt(method, n_queries * min(cost.query, next_query), credit, share))
     return (*attempts, Attempt(Method.SCAN, n_queries * costs[Method.SCAN].query))
 
 

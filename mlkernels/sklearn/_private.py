@@ -2,7 +2,7 @@
 
 import sklearn
 
-TESTED_VERSIONS = (1, 7), (1, 9)
+TESTED_VERSIONS = (1, 9), (1, 9)  # the first and the last
 IS_TESTED = TESTED_VERSIONS[0] <= tuple(map(int, sklearn.__version__.split(".")[:2])) <= TESTED_VERSIONS[1]
 
 if IS_TESTED:  # otherwise every call goes to scikit-learn, and these are never used

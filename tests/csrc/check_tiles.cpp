@@ -42,7 +42,8 @@ void check_products(Size m, Size k, Size n) {
     for (int route = 0; route < 4; ++route) {
         Array<T> c(m, n), before = c;
         if (route == 0) table.multiply(a.view(), table.pack(b.view(), false, panels.data()), c.view(), false);
-        if (route == 1) table.multiply(a.view(), table.pack(bt.transposed_view(), false, panels.data()), c.view(), true);
+        if (route == 1)
+            table.multiply(a.view(), table.pack(bt.transposed_view(), false, panels.data()), c.view(), true);
         if (route == 2) table.multiply_streams(a.view(), b.view(), c.view());
         if (route == 3) table.multiply_dots(a.view(), bt.transposed_view(), c.view());
         for (Size i = 0; i < m; ++i)
@@ -177,7 +178,8 @@ int main() {
         for (Size d : {1, 3, 16, 37})
             for (Size n : {1, 7, 16, 43, 64}) {
                 check_products<float>(2 * m - 1, d, 2 * n - 1), check_products<double>(2 * m, d, n);
-                for (Metric metric : metrics) check_distances<float>(metric, m, d, n), check_distances<double>(metric, m, d, n);
+                for (Metric metric : metrics)
+                    check_distances<float>(metric, m, d, n), check_distances<double>(metric, m, d, n);
                 check_screen(false, m, d, 3 * n);
                 if (table.query_levels) check_screen(true, m, d, 3 * n);
                 check_boxes(d), check_scans<float>(d * n), check_scans<double>(d * n);
