@@ -39,6 +39,11 @@ def letter():
     return np.ascontiguousarray(table.iloc[:, 1:], np.float64)
 
 
+def principal_components(table, count):
+    centred = table - table.mean(axis=0, dtype=np.float64)
+    return centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -count - 1 : -1]
+
+
 def china():
     """The pixels of scikit-learn's china.jpg: 273,280 x 3, float64."""
     from sklearn.datasets import load_sample_image

@@ -42,6 +42,12 @@ class Race:
         return f"{self.group}: {self.name}"
 
 
+def estimators(module, name):
+    """For each library, a function that imports its class; a process should load only the one that it runs."""
+    homes = {"ours": "mlkernels.sklearn", "scikit-learn": f"sklearn.{module}", "intelex": f"sklearnex.{module}"}
+    return {library: lambda home=home: getattr(importlib.import_module(home), name) for library, home in homes.items()}
+
+
 def turn(call, repeats):
     start = time.perf_counter()
     for _ in range(repeats):
@@ -59,8 +65,8 @@ def serve(module, race_name, peer, pipe):
     try:
         call = race.peers[peer](*race.data())
         start, answer = time.perf_counter(), call()
-    except ImportError as error:
-        pipe.send(error)
+    except Exception as error:
+        pipe.send(RuntimeError(f"{type(error).__name__}: {error}"))
         return
     seconds = time.perf_counter() - start
     repeats = repeats_for(call) if seconds < 1 else 1
@@ -78,7 +84,7 @@ class Peer:
         self.process.start()
         far_end.close()
         reply = self.pipe.recv()
-        if isinstance(reply, ImportError):
+        if isinstance(reply, RuntimeError):
             raise reply
         self.answer, self.best = reply
         os.kill(self.process.pid, signal.SIGSTOP)
@@ -114,8 +120,8 @@ def run(race, module, benchmark):
         for name in race.peers:
             try:
                 peers.append(Peer(module, race, name))
-            except ImportError as error:
-                notes.append(f"{name} is not installed ({error})")
+            except RuntimeError as error:
+                notes.append(f"{name} did not run ({str(error)[:100]})")
         if not peers:
             pytest.skip("; ".join(notes))
         rivals = [peer for peer in peers if race.agrees(answer, peer.answer)]

@@ -91,5 +91,11 @@ float bound_kth(const float* values, Size count, Size k, float known) {
     return high;
 }
 
+double total(const double* values, Size count) {
+    Doubles sums{};
+    for_vectors<lanes<double>>(count, [&](Size i, Size n) MLK_LAMBDA { sums += load(values + i, n); });
+    return reduce<Doubles, add>(sums);
+}
+
 }  // namespace
 }  // namespace mlk

@@ -111,11 +111,9 @@ __attribute__((noinline)) Size screen_with(Step step, const char* codes, Gate* g
 // codes lie end to end. Stops at `last` or when a list is due a pause, and returns where it stopped.
 Size screen(const char* codes, Gate* gates, Size n_gates, const CodedRows& x, Size first, Size last) {
     with_constant<tile_rows>(n_gates, [&](auto n_rows) {
-        constexpr int Rows = n_rows;
-        const auto byte_step = [](auto sum, auto a, auto b) MLK_LAMBDA { return byte_dot(sum, a, b); };
-        if (!x.is_bytes) first = screen_with<Rows, float>(product_step, codes, gates, x, first, last);
-        else if constexpr (Rows * query_levels > 0)  // `Rows` defers the test to instantiation
-            first = screen_with<Rows, int32_t>(byte_step, codes, gates, x, first, last);
+        with_code(x.is_bytes, [&](auto word, auto step) {
+            first = screen_with<decltype(n_rows)::value, decltype(word)>(step, codes, gates, x, first, last);
+        });
     });
     return first;
 }

@@ -3,11 +3,14 @@
 // The table is the object's only external symbol. All else sits in anonymous namespaces, or the
 // linker would merge the copies and baseline code could end up calling AVX-512.
 #include "distance.h"
+#include "gaussian.h"
 #include "gemm.h"
+#include "moments.h"
 #include "nearest.h"
 #include "pack.h"
 #include "scan.h"
 #include "screen.h"
+#include "winners.h"
 
 #define MLK_JOIN(a, b) a##b
 #define MLK_TABLE(isa) MLK_JOIN(isa, _table)
@@ -31,6 +34,7 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     bits_at_most,
     count_at_most,
     bound_kth,
+    total,
     distances_to_panels,
     distances_to_rows,
     distances_to_columns,
@@ -42,6 +46,17 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     nearest_box,
     encode,
     screen,
+    gather_codes,
+    gather_floats,
+    find_rivals,
+    pair_sums,
+    sparse_products,
+    add_deviations,
+    mean_of_sums,
+    add_moments,
+    whiten,
+    log_density,
+    softmax_columns,
 };
 
 }  // namespace mlk

@@ -69,7 +69,39 @@ struct Gate {
     float* products;
 };
 
+// Centres as codes end to end, with what bounds their errors; see winners.h.
+struct CodedCentres {
+    const char* codes;
+    const Coding* codings;
+    Size count, words;
+    bool is_bytes;
+    float slack, floor, worst_error, worst_share;
+};
+
+// One panel of coded rows, and the terms of its lanes. Only byte codes have a step.
+struct RowPanel {
+    float *words, *step, *square, *error;
+};
+
+// A centre, and a bit for each row of a panel that it may be nearest to.
+struct Rival {
+    Size centre;
+    uint64_t lanes;
+};
+
+// A row that joins a group or, with a negative weight, leaves it.
+struct Entry {
+    int64_t row, group;
+    double weight;
+};
+
+// A group's sums of weight and of weight * |deviation|^2, and the same with no entry negative.
+struct Totals {
+    double weight, square, weight_moved, square_moved;
+};
+
 enum {
+    most_block_rows = 256,  // in add_moments
     box_fan = 16,  // the children of a kd-tree node, whose boxes are measured together
     most_streamed_rows = 12,
 };
@@ -94,6 +126,7 @@ struct Table {
     uint64_t (*bits_at_most)(const double* values, Size count, double limit);
     Size (*count_at_most)(const Matrix& row, double limit);
     float (*bound_kth)(const float* values, Size count, Size k, float known);
+    double (*total)(const double* values, Size count);
 
     // distance.h; `squares` holds |row|^2 for cosine and is otherwise unread
     void (*distances_to_panels)(const Metric&, const Query* queries, const Panels& b, Size depth,
@@ -114,6 +147,30 @@ struct Table {
     // screen.h
     Coding (*encode)(const Codebook&, const Matrix& x, Size row, double scale, float* centred, char* code);
     Size (*screen)(const char* codes, Gate* gates, Size n_gates, const CodedRows&, Size first, Size last);
+
+    // winners.h
+    void (*gather_codes)(const Matrix& codes, const int64_t* rows, Size count, const RowPanel& out);
+    void (*gather_floats)(const Matrix& x, const int64_t* rows, Size count, double scale, const double* row_scales,
+                          const double* centre, const RowPanel& out);
+    Size (*find_rivals)(const CodedCentres&, const RowPanel& x, Size count, float* reach, int32_t* winners,
+                        float* gaps, float* scores, Rival* rivals);
+    void (*pair_sums)(bool is_product, const Matrix& x, const int64_t* rows, const double* centres,
+                      const int32_t* numbers, Size count, bool in_order, double* out);
+    void (*sparse_products)(const double* values, const int64_t* columns, Size count, const Matrix& b, double* out);
+
+    // moments.h
+    void (*add_deviations)(const Matrix& x, const double* row_scales, const Entry* entries, Size count,
+                           const double* anchors, double* sums, Size step, Totals* totals);
+    void (*mean_of_sums)(const double* sums, Size count, Size step, double weight, const double* anchor, Size width,
+                         double* mean, double* shift_square, double* mean_square);
+    double (*add_moments)(const Matrix& block, const double* weights, double least, const double* anchor,
+                          double* first, const Matrix& second, double* scratch);
+
+    // gaussian.h
+    void (*whiten)(double* panels, Size count, Size d, const double* mean, const double* factor, double* scratch);
+    void (*log_density)(const double* panels, Size count, Size d, const double* mean, const double* factor,
+                        bool is_diagonal, double constant, double* scratch, double* out);
+    void (*softmax_columns)(const Matrix& logits, const double* weights, double* log_totals, int64_t* winners);
 };
 
 // The tables that this CPU can run, best first, and then a null pointer.

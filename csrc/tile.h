@@ -40,6 +40,14 @@ MLK_INLINE void tile(A a, const B* b, Size b_step, Size depth, Start start, Step
 constexpr auto from_zero = [](int) MLK_LAMBDA { return 0; };
 constexpr auto product_step = [](auto sum, auto a, auto b) MLK_LAMBDA { return multiply_add(a, b, sum); };
 
+// Calls body(a word of code, the step that multiplies such words): four bytes, or one float32.
+template <class Body>
+MLK_INLINE void with_code(bool is_bytes, Body body) {
+    if constexpr (query_levels > 0)
+        if (is_bytes) return body(int32_t{}, [](auto sum, auto a, auto b) MLK_LAMBDA { return byte_dot(sum, a, b); });
+    body(float{}, product_step);
+}
+
 // Cuts a rows x cols output of T into tiles, along the rows of tiles, and calls
 // body(Rows, Vectors, first row, panel, columns in the panel) with the first two as constants.
 template <class T, class Body>

@@ -3,6 +3,22 @@
 from ._core.config import show_config
 from ._core.matmul import matmul
 from ._version import __version__
+from .cluster.kmeans import KMeansModel, kmeans
+from .cluster.mixture import MixtureModel, gaussian_mixture
+from .cluster.silhouette import silhouette, silhouette_samples
 from .neighbors.queries import NeighborIndex, knn, pairwise_distances
 
-__all__ = ["NeighborIndex", "__version__", "knn", "matmul", "pairwise_distances", "show_config"]
+__all__ = [
+    "KMeansModel",
+    "MixtureModel",
+    "NeighborIndex",
+    "__version__",
+    "gaussian_mixture",
+    "kmeans",
+    "knn",
+    "matmul",
+    "pairwise_distances",
+    "show_config",
+    "silhouette",
+    "silhouette_samples",
+]

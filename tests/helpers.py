@@ -1,9 +1,11 @@
 """Ways to run a kernel that several families' tests need."""
 
+import pickle
 import subprocess
 import sys
 import textwrap
 
+import joblib
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -50,6 +52,14 @@ def assert_same_on_any_threads(call):
         with threadpool_limits(threads, "openmp"):
             results.append(call())
     assert_same(results[1:], [results[0]] * 2)
+
+
+def reloaded(model, folder):
+    """From a pickle that holds only public names, and from a read-only memory map."""
+    saved = pickle.dumps(model)
+    assert b"mlkernels." not in saved
+    joblib.dump(model, folder / "model")
+    return pickle.loads(saved), joblib.load(folder / "model", mmap_mode="r")
 
 
 def read_only(x):

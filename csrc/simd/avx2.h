@@ -14,6 +14,8 @@ constexpr int query_levels = 64, reference_bias = 128;
 
 MLK_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 MLK_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm256_fmadd_pd(a, b, c); }
+MLK_INLINE Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+MLK_INLINE Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 MLK_INLINE Doubles min(Doubles a, Doubles b) { return _mm256_min_pd(a, b); }
 MLK_INLINE Doubles max(Doubles a, Doubles b) { return _mm256_max_pd(a, b); }
 MLK_INLINE Floats square_root(Floats v) { return _mm256_sqrt_ps(v); }
@@ -21,6 +23,9 @@ MLK_INLINE Doubles square_root(Doubles v) { return _mm256_sqrt_pd(v); }
 MLK_INLINE uint64_t at_most(Floats a, Floats b) { return _mm256_movemask_ps(Floats(a <= b)); }
 MLK_INLINE uint64_t at_most(Doubles a, Doubles b) { return _mm256_movemask_pd(Doubles(a <= b)); }
 MLK_INLINE Doubles widen(HalfFloats v) { return _mm256_cvtps_pd(v); }
+MLK_INLINE Floats narrow(Doubles low, Doubles high) {
+    return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+}
 
 MLK_INLINE Bytes low_bytes(Ints v) {
     const __m256i masked = __m256i(v & 255);

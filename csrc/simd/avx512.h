@@ -14,6 +14,8 @@ constexpr int query_levels = 127, reference_bias = 128;
 
 MLK_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 MLK_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) { return _mm512_fmadd_pd(a, b, c); }
+MLK_INLINE Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
+MLK_INLINE Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 MLK_INLINE Doubles min(Doubles a, Doubles b) { return _mm512_min_pd(a, b); }
 MLK_INLINE Doubles max(Doubles a, Doubles b) { return _mm512_max_pd(a, b); }
 MLK_INLINE Floats square_root(Floats v) { return _mm512_sqrt_ps(v); }
@@ -21,6 +23,9 @@ MLK_INLINE Doubles square_root(Doubles v) { return _mm512_sqrt_pd(v); }
 MLK_INLINE uint64_t at_most(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
 MLK_INLINE uint64_t at_most(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
 MLK_INLINE Doubles widen(HalfFloats v) { return _mm512_cvtps_pd(v); }
+MLK_INLINE Floats narrow(Doubles low, Doubles high) {
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
+}
 MLK_INLINE Bytes low_bytes(Ints v) { return Bytes(_mm512_cvtepi32_epi8(__m512i(v))); }
 
 MLK_INLINE Floats load_first(const float* p, Size n) { return _mm512_maskz_loadu_ps(low_bits(n), p); }

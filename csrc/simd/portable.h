@@ -61,6 +61,13 @@ MLK_INLINE Doubles widen(V v) {
 }
 
 template <class V>
+MLK_INLINE Floats narrow(V low, V high) {
+    Floats v{};
+    MLK_UNROLL for (int i = 0; i < lanes<double>; ++i) v[i] = low[i], v[lanes<double> + i] = high[i];
+    return v;
+}
+
+template <class V>
 MLK_INLINE Bytes low_bytes(V v) {
     return __builtin_convertvector(v, Bytes);
 }

@@ -142,6 +142,19 @@ MLK_INLINE auto reduce(V v) {
     else return reduce<V, fold, Block / 2>(fold(v, shuffle<odd_blocks<lanes_of<V>, Block>>(v, v)));
 }
 
+// Lane i of the result is the sum of the lanes of rows[i], which it overwrites.
+template <class V, int N, int Block = 1>
+MLK_INLINE V sum_each(V (&rows)[N]) {
+    if constexpr (Block == N) {
+        return rows[0];
+    } else {
+        MLK_UNROLL for (int i = 0; i < N; i += 2 * Block)
+            rows[i] = shuffle<even_blocks<N, Block>>(rows[i], rows[i + Block]) +
+                      shuffle<odd_blocks<N, Block>>(rows[i], rows[i + Block]);
+        return sum_each<V, N, 2 * Block>(rows);
+    }
+}
+
 // Calls body with min(n, Most), n >= 1, as a compile-time constant.
 template <int Most, class Body>
 MLK_INLINE void with_constant(Size n, Body body) {

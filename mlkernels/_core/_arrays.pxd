@@ -11,10 +11,20 @@ cdef struct SparseRows:
     Size rows
 
 
+# Either kind of table. The other's pointers are NULL.
+cdef struct Rows:
+    Size count, width
+    Matrix dense
+    SparseRows sparse
+
+
 # These borrow: the caller keeps the array alive.
 cdef void* address_of(object array) except? NULL
 cdef Matrix matrix_of(object array) except *
 cdef SparseRows sparse_rows_of(object csr) except *
+cdef Rows rows_from(object rows) except *
+
+cdef void read_row(const Rows* rows, Size row, double* out) noexcept nogil
 
 
 cdef inline Size item_bytes(Matrix x) noexcept nogil:

@@ -1,6 +1,9 @@
 """Views of NumPy arrays for native code. `checks.py` has already made the arrays fit for them."""
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport memset
+
+from ._table cimport table
 
 
 cdef void* address_of(object array) except? NULL:
@@ -39,3 +42,26 @@ cdef SparseRows sparse_rows_of(object csr) except *:
         <double*>address_of(csr.data), <int64_t*>address_of(csr.indices), <int64_t*>address_of(csr.indptr),
         len(csr.indptr) - 1,
     )
+
+
+cdef Rows rows_from(object rows) except *:
+    cdef Rows out
+    memset(&out, 0, sizeof(Rows))
+    if hasattr(rows, "indptr"):
+        out.sparse = sparse_rows_of(rows)
+        out.count, out.width = rows.shape
+    else:
+        out.dense = matrix_of(rows)
+        out.count, out.width = out.dense.rows, out.dense.cols
+    return out
+
+
+cdef void read_row(const Rows* rows, Size row, double* out) noexcept nogil:
+    """Writes one row as dense float64."""
+    cdef Size at
+    if rows.dense.data != NULL:
+        table.widen_row(rows.dense, row, out)
+        return
+    memset(out, 0, rows.width * sizeof(double))
+    for at in range(rows.sparse.starts[row], rows.sparse.starts[row + 1]):
+        out[rows.sparse.columns[at]] = rows.sparse.values[at]

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from libc.stdint cimport int32_t, int64_t
+
 from ._arrays cimport address_of, item_bytes, matrix_of, rows_of
 from ._jobs cimport Job, Worker, ceil_div, round_up, threads_for
 from ._table cimport Matrix, Size, table
@@ -40,6 +42,20 @@ cdef class RowSquares(RowPass):
         table.row_squares(rows_of(self.x, first, self.block_rows), self.out + first)
 
 
+cdef class SquaredShifts(RowPass):
+    cdef const double* after
+
+    cdef void task(self, Size index, Worker* worker) noexcept nogil:
+        cdef int64_t[8] rows
+        cdef int32_t[8] numbers
+        cdef Size i, first = index * self.block_rows, last = min(first + self.block_rows, self.x.rows)
+        while first < last:
+            for i in range(8):
+                rows[i] = numbers[i] = first + i
+            table.pair_sums(False, self.x, rows, self.after, numbers, min(8, last - first), False, self.out + first)
+            first += 8
+
+
 cdef double largest_in(Matrix x) noexcept nogil:
     if x.row_step == x.cols:  # narrow rows would waste most of a vector each
         x.cols *= x.rows
@@ -59,4 +75,11 @@ def largest_magnitude(x, n_jobs):
 def row_squares(x, n_jobs):
     """The squared length of each row, summed in float64 in order of the columns."""
     cdef RowPass job = RowSquares(x)
+    return job.fill(job.x.rows, n_jobs)
+
+
+def squared_shifts(before, after, n_jobs):
+    """The squared distance from each row to the same row of `after`, which is contiguous float64."""
+    cdef SquaredShifts job = SquaredShifts(before)
+    job.after = <double*>address_of(after)
     return job.fill(job.x.rows, n_jobs)

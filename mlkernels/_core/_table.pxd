@@ -50,8 +50,32 @@ cdef extern from "table.h" namespace "mlk" nogil:
         int64_t* rows
         float* products
 
+    cdef struct CodedCentres:
+        const char* codes
+        const Coding* codings
+        Size count, words
+        bint is_bytes
+        float slack, floor, worst_error, worst_share
+
+    cdef struct RowPanel:
+        float* words
+        float* step
+        float* square
+        float* error
+
+    cdef struct Rival:
+        Size centre
+        uint64_t lanes
+
+    cdef struct Entry:
+        int64_t row, group
+        double weight
+
+    cdef struct Totals:
+        double weight, square, weight_moved, square_moved
+
     cdef enum:
-        box_fan, most_streamed_rows
+        most_block_rows, box_fan, most_streamed_rows
 
     cdef cppclass Table:
         const char* name
@@ -70,6 +94,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
         uint64_t bits_at_most(const double* values, Size count, double limit) const
         Size count_at_most(const Matrix& row, double limit) const
         float bound_kth(const float* values, Size count, Size k, float known) const
+        double total(const double* values, Size count) const
 
         void distances_to_panels(
             const Metric&, const Query* queries, const Panels& b, Size depth, const double* squares,
@@ -101,6 +126,45 @@ cdef extern from "table.h" namespace "mlk" nogil:
         Size screen(
             const char* codes, Gate* gates, Size n_gates, const CodedRows&, Size first, Size last
         ) const
+
+        void gather_codes(const Matrix& codes, const int64_t* rows, Size count, const RowPanel& out) const
+        void gather_floats(
+            const Matrix& x, const int64_t* rows, Size count, double scale, const double* row_scales,
+            const double* centre, const RowPanel& out
+        ) const
+        Size find_rivals(
+            const CodedCentres&, const RowPanel& x, Size count, float* reach, int32_t* winners, float* gaps,
+            float* scores, Rival* rivals
+        ) const
+        void pair_sums(
+            bint is_product, const Matrix& x, const int64_t* rows, const double* centres, const int32_t* numbers,
+            Size count, bint in_order, double* out
+        ) const
+        void sparse_products(
+            const double* values, const int64_t* columns, Size count, const Matrix& b, double* out
+        ) const
+
+        void add_deviations(
+            const Matrix& x, const double* row_scales, const Entry* entries, Size count, const double* anchors,
+            double* sums, Size step, Totals* totals
+        ) const
+        void mean_of_sums(
+            const double* sums, Size count, Size step, double weight, const double* anchor, Size width, double* mean,
+            double* shift_square, double* mean_square
+        ) const
+        double add_moments(
+            const Matrix& block, const double* weights, double least, const double* anchor, double* first,
+            const Matrix& second, double* scratch
+        ) const
+
+        void whiten(
+            double* panels, Size count, Size d, const double* mean, const double* factor, double* scratch
+        ) const
+        void log_density(
+            const double* panels, Size count, Size d, const double* mean, const double* factor, bint is_diagonal,
+            double constant, double* scratch, double* out
+        ) const
+        void softmax_columns(const Matrix& logits, const double* weights, double* log_totals, int64_t* winners) const
 
     const Table* const* usable_tables()
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ._reductions import largest_magnitude
-from .types import Floats, Rows, RowsLike, Sparse
+from .types import Doubles, Floats, Indices, Rows, RowsLike, Seed, Sparse
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -117,3 +117,69 @@ def as_choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def as_number(value: Any, name: str, least: float = -math.inf, most: float = math.inf, *, above: bool = False) -> float:
+    """A finite number from `least`, which `above` leaves out, to `most`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    number = float(value)
+    if not (math.isfinite(number) and least <= number <= most) or (above and number == least):
+        needs = ["finite"] + [f"{'above' if above else 'at least'} {least:g}"] * (least > -math.inf)
+        raise ValueError(
+            f"{name} must be {' and '.join(needs + [f'at most {most:g}'] * (most < math.inf))}, not {value}"
+        )
+    return number
+
+
+def as_shaped(value: Any, name: str, shape: tuple[int | None, ...], dtype: Any = FLOAT64) -> Floats:
+    """A finite, contiguous array. None stands for any length but 0, or for either float type."""
+    array = as_floats(value, name)
+    fits = array.ndim == len(shape) and all(
+        n > 0 if m is None else n == m for n, m in zip(array.shape, shape, strict=True)
+    )
+    if not fits:
+        raise ValueError(f"{name} must have the shape {str(shape).replace('None', 'any')}, not {array.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, but it contains NaN or infinity")
+    return np.asarray(array, dtype, "C")
+
+
+def as_weights(value: Any, n_rows: int, name: str = "sample_weight") -> Doubles | None:
+    """One weight per row, from as many or from one number. None stands for ones."""
+    if value is None:
+        return None
+    weights = as_shaped(np.full(n_rows, value) if isinstance(value, numbers.Real) else value, name, (n_rows,))
+    if weights.min() < 0:
+        raise ValueError(f"{name} must not be negative, but it holds {weights.min()}")
+    if not 0 < weights.max() <= 1e100:
+        raise ValueError(
+            f"{name} must hold a weight above zero and none above 1e100, but its largest is {weights.max()}"
+        )
+    return weights.astype(FLOAT64, copy=False)
+
+
+def as_classes(value: Any, name: str, n_rows: int) -> tuple[np.ndarray[Any, Any], Indices]:
+    """The distinct labels in order, and each row's place among them."""
+    labels = _as_array(value, name)
+    if labels.shape != (n_rows,):
+        raise ValueError(f"{name} must have the shape ({n_rows},), one label per row, not {labels.shape}")
+    try:
+        classes, numbers = np.unique(labels, return_inverse=True)
+        is_complete = bool((classes == classes).all())
+    except TypeError as error:
+        raise TypeError(f"{name} must hold labels of one kind, with none missing: {error}") from None
+    if not is_complete:
+        raise ValueError(f"{name} must be complete, but it contains NaN")
+    return classes, numbers.astype(np.int64, copy=False)
+
+
+def as_random_state(seed: Seed) -> np.random.RandomState:
+    """An integer gives the stream that it gives in scikit-learn. A generator is drawn from, not copied."""
+    if isinstance(seed, np.random.RandomState):
+        return seed
+    if isinstance(seed, np.random.Generator):
+        return np.random.RandomState(seed.bit_generator)
+    if seed is not None and not 0 <= as_count(seed, "random_state", 0) < 2**32:
+        raise ValueError(f"random_state must be below 2**32, not {seed}")
+    return np.random.RandomState(seed)

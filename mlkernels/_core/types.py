@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Doubles: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
+Labels: TypeAlias = NDArray[np.int32]
 Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 
 # A table as a user holds it, and as `checks.as_rows` hands it on.
@@ -19,5 +20,6 @@ RowsLike: TypeAlias = "ArrayLike | sparray[Any, Any] | spmatrix[Any]"
 Rows: TypeAlias = "Floats | Sparse"
 
 Progress: TypeAlias = Callable[[int, int], object] | bool | None
+Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 
-__all__ = ["ArrayLike", "Doubles", "Floats", "Indices", "Progress", "Rows", "RowsLike", "Sparse"]
+__all__ = ["ArrayLike", "Doubles", "Floats", "Indices", "Labels", "Progress", "Rows", "RowsLike", "Seed", "Sparse"]

@@ -21,6 +21,9 @@ cdef extern from * nogil:
         bint operator<(const Neighbor&)
 
 
+ctypedef void (*Sink)(void* state, const double* distances, Size first_row, Size count) noexcept nogil
+
+
 cdef struct Best:
     int64_t query
     int64_t skipped_row  # or -1
@@ -34,7 +37,9 @@ cdef struct Best:
     Neighbor* items
     Size count, full_at
     atomic[Size]* bytes_left  # shared by the queries of a radius search; negative once memory has run out
-    double* every_distance  # if not NULL, a row of a distance matrix that wants them all
+    # If not NULL, this wants every distance, in order of the rows, and nothing is kept here.
+    Sink sink
+    void* sink_state
 
 
 cdef inline Size capacity_for(Size k) noexcept nogil:

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport realloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 from libcpp.algorithm cimport nth_element, sort
 
 from .._core._table cimport count_bits, lowest_bit
@@ -18,7 +18,8 @@ cdef void start_nearest(Best* best, Size k, Neighbor* room) noexcept nogil:
     cdef Size i, capacity = capacity_for(k)
     best.k, best.limit, best.last_row = k, INFINITY, INT64_MAX
     best.items, best.count, best.full_at = room, 0, k
-    best.sorted_distances = best.every_distance = NULL
+    best.sorted_distances = NULL
+    best.sink = NULL
     if 0 < k <= table.most_sorted:
         best.sorted_distances, best.sorted_rows = <double*>room, <int64_t*>room + capacity
         for i in range(capacity):
@@ -62,8 +63,8 @@ cdef void offer_run(Best* best, const double* distances, Size first_row, Size co
     cdef int64_t[64] rows
     cdef Size start = 0
     cdef uint64_t chosen, bits
-    if best.every_distance != NULL:
-        memcpy(best.every_distance + first_row, distances, count * sizeof(double))
+    if best.sink != NULL:
+        best.sink(best.sink_state, distances, first_row, count)
         return
     while start < count:
         bits = chosen = table.bits_at_most(distances + start, min(64, count - start), best.limit)

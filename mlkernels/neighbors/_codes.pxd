@@ -17,3 +17,6 @@ cdef class Codes:
     cdef CodedRows rows
     cdef const float* squares
     cdef object arrays
+
+
+cdef double scale_for(reference) except -1

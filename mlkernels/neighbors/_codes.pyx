@@ -22,6 +22,12 @@ cdef enum:
     TASK_BYTES = 1 << 17
 
 
+cdef double scale_for(reference) except -1:
+    """From the data's units to the codes'. A power of two, so that scaling is exact."""
+    exponent = 0 if reference.metric.kind == COSINE else max(-500, math.frexp(reference.largest)[1])
+    return math.ldexp(1, LARGEST_EXPONENT - exponent)
+
+
 cdef object centre_of(reference):
     """The median of three sample means, which one outlier cannot move. Any centre would be correct."""
     step = max(1, len(reference.rows) // SAMPLE_ROWS)
@@ -36,13 +42,15 @@ cdef object centre_of(reference):
 cdef class Coder:
     """The centre and scale that a set of reference rows and all its queries are coded with."""
 
-    def __init__(self, reference, bint in_bytes):
+    def __init__(self, reference, bint in_bytes, Coder like=None):
         cdef MetricKind kind = reference.metric.kind
         n_features = reference.rows.shape[1]
-        # A power of two, so that scaling is exact.
-        scale = math.ldexp(1, LARGEST_EXPONENT - (0 if kind == COSINE else max(-500, math.frexp(reference.largest)[1])))
+        scale = scale_for(reference)
         self.geometry = geometry_for(kind, scale, n_features)
-        self.centre = np.zeros(n_features) if kind == INNER_PRODUCT else centre_of(reference) * scale
+        if like is not None:
+            self.centre = like.centre
+        else:
+            self.centre = np.zeros(n_features) if kind == INNER_PRODUCT else centre_of(reference) * scale
         self.words = ceil_div(n_features, 4) if in_bytes else n_features
         self.reference_book = Codebook(<double*>address_of(self.centre), 127 * in_bytes, table.reference_bias)
         self.query_book = Codebook(self.reference_book.centre, table.query_levels * in_bytes, 0)

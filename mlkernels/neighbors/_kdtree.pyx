@@ -213,11 +213,11 @@ cdef class KdTree(Engine):
 
     cdef object visiting_order(self, Search search, int threads):
         """Neighbouring queries go together, and find the same leaves in cache."""
-        if self.n_rows * self.n_features < WORTH_SORTING or search.dense.rows * CELL_ROWS < self.n_rows:
+        if self.n_rows * self.n_features < WORTH_SORTING or search.queries.dense.rows * CELL_ROWS < self.n_rows:
             return None
         cdef Locate job = Locate.__new__(Locate)
         places = np.empty(search.n_queries, np.uint16)
-        job.splits, job.queries, job.places = &self.tree.splits, search.dense, <uint16_t*>address_of(places)
+        job.splits, job.queries, job.places = &self.tree.splits, search.queries.dense, <uint16_t*>address_of(places)
         job.run(ceil_div(search.n_queries, LOCATE_QUERIES), threads)
         return places.argsort(kind="stable")
 

@@ -1,9 +1,9 @@
 from libc.stdint cimport int64_t
 from libcpp.atomic cimport atomic
 
-from .._core._arrays cimport SparseRows
+from .._core._arrays cimport Rows
 from .._core._jobs cimport Arena, Job, Worker
-from .._core._table cimport Matrix, Metric, Query, Size
+from .._core._table cimport Metric, Query, Size
 from ._best cimport Best
 
 
@@ -32,9 +32,8 @@ cdef class Engine:
 
 cdef class Search(Job):
     cdef Engine engine
-    cdef object queries
-    cdef Matrix dense
-    cdef SparseRows sparse
+    cdef object points
+    cdef Rows queries
     cdef const double* squares
     cdef const int64_t* order
     cdef Size n_queries, k, batch_size, n_parts, part_rows

@@ -9,9 +9,9 @@ import numpy as np
 from .._core.machine import memory_limit
 
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy
 
-from .._core._arrays cimport address_of, matrix_of, sparse_rows_of
+from .._core._arrays cimport address_of, read_row, rows_from
 from .._core._jobs cimport ceil_div, measuring_arena, round_up, take
 from .._core._table cimport prefetch, table
 from ._best cimport Neighbor, capacity_for, start_nearest, write_in_order
@@ -48,14 +48,9 @@ cdef class Search(Job):
     """
 
     def __init__(self, Engine engine, queries, bint skips_own_row, double credit, double share, progress):
-        self.engine, self.queries, self.progress = engine, queries, progress
-        rows = queries.rows
-        if isinstance(rows, np.ndarray):
-            self.dense = matrix_of(rows)
-            self.n_queries = self.dense.rows
-        else:
-            self.sparse = sparse_rows_of(rows)
-            self.n_queries = self.sparse.rows
+        self.engine, self.points, self.progress = engine, queries, progress
+        self.queries = rows_from(queries.rows)
+        self.n_queries = self.queries.count
         self.squares = <double*>address_of(queries.squares)
         self.skips_own_row, self.credit, self.share = skips_own_row, credit, share
 
@@ -113,13 +108,7 @@ cdef class Search(Job):
 
     cdef Query query_for(self, const Best* best, double* widened) noexcept nogil:
         """A query as a dense row of float64, written to `widened`, with its present limit."""
-        cdef Size at
-        if self.dense.data != NULL:
-            table.widen_row(self.dense, best.query, widened)
-        else:
-            memset(widened, 0, self.engine.n_features * sizeof(double))
-            for at in range(self.sparse.starts[best.query], self.sparse.starts[best.query + 1]):
-                widened[self.sparse.columns[at]] = self.sparse.values[at]
+        read_row(&self.queries, best.query, widened)
         return Query(widened, self.squares[best.query] if self.squares != NULL else 0, best.limit)
 
     cdef void account(self, Size wasted, Size pairs) noexcept nogil:
@@ -222,6 +211,10 @@ cdef class Gather(Job):
                 return
 
 
+cdef void copy_run(void* row, const double* distances, Size first_row, Size count) noexcept nogil:
+    memcpy(<double*>row + first_row, distances, count * sizeof(double))
+
+
 cdef class MatrixSearch(Search):
     """Wants every distance. Only the engines that compute them all can serve it."""
 
@@ -236,4 +229,4 @@ cdef class MatrixSearch(Search):
 
     cdef void start(self, Best* best, Size part, void* items) noexcept nogil:
         start_nearest(best, 0, NULL)
-        best.every_distance = self.distances + best.query * self.engine.n_rows
+        best.sink, best.sink_state = copy_run, self.distances + best.query * self.engine.n_rows

@@ -11,7 +11,7 @@ measured directly. Chebyshev distance has no such sum, and every row is merged.
 
 import numpy as np
 
-from libc.math cimport INFINITY, pow
+from libc.math cimport INFINITY, NAN, pow
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport lower_bound
@@ -124,7 +124,7 @@ cdef class InvertedIndex(Engine):
     cdef void measure(self, Search search, Size n_queries, Arena* arena) noexcept:
         cdef Size row, longest = 0
         for row in range(search.n_queries):
-            longest = max(longest, length_of(&search.sparse, row))
+            longest = max(longest, length_of(&search.queries.sparse, row))
         self.lay_out(longest, search.k, arena)
 
     cdef void answer(self, Search search, Batch* batch, Worker* worker) noexcept nogil:
@@ -134,8 +134,8 @@ cdef class InvertedIndex(Engine):
         cdef Best* best
         for i in range(batch.count):
             best, arena, first = &batch.best[i], worker.scratch, batch.first_row
-            space = self.lay_out(length_of(&search.sparse, best.query), search.k, &arena)
-            n_cursors = self.open_cursors(&search.sparse, best.query, first, space.cursors)
+            space = self.lay_out(length_of(&search.queries.sparse, best.query), search.k, &arena)
+            n_cursors = self.open_cursors(&search.queries.sparse, best.query, first, space.cursors)
             while first < batch.last_row:
                 if search.stopped(worker):
                     return
@@ -143,10 +143,10 @@ cdef class InvertedIndex(Engine):
                 self.add_shared_terms(space, n_cursors, first, count)
                 if self.is_product:
                     self.offer_products(search, best, space.sums, first, count)
-                elif best.every_distance != NULL:
-                    self.fill_distances(&search.sparse, best, space, first, count)
+                elif best.sink != NULL:
+                    self.offer_all(&search.queries.sparse, best, space, first, count)
                 else:
-                    self.offer_screened(&search.sparse, best, space, first, count)
+                    self.offer_screened(&search.queries.sparse, best, space, first, count)
                 first += count
 
     cdef Size open_cursors(self, const SparseRows* queries, Size query, Size first_row, Cursor* cursors) noexcept nogil:
@@ -232,19 +232,22 @@ cdef class InvertedIndex(Engine):
         cdef double reach = power(max(limit, 0), self.metric.p)
         return reach - size + slack * (reach + size) + 1e-300
 
-    cdef void fill_distances(
+    cdef void offer_all(
         self, const SparseRows* queries, Best* best, Workspace space, Size first, Size count
     ) noexcept nogil:
         """Trusts the sums that kept at least an eighth of their terms' size, and merges for the rest."""
-        cdef double* out = best.every_distance + first
+        cdef double* sums = space.sums
         cdef double size = size_of(queries, best.query, self.metric.p)
         cdef Size i
         for i in range(count):
-            out[i] = space.sums[i] = space.sums[i] + size
-        table.finish_distances(self.metric, Query(NULL, 0, INFINITY), NULL, count, out)
+            sums[i] += size
+            if self.sizes == NULL or not 8 * sums[i] >= size + self.sizes[first + i]:
+                sums[i] = NAN
+        table.finish_distances(self.metric, Query(NULL, 0, INFINITY), NULL, count, sums)
         for i in range(count):
-            if self.sizes == NULL or not 8 * space.sums[i] >= size + self.sizes[first + i]:
-                out[i] = self.distance(queries, best.query, first + i, space)
+            if not sums[i] < INFINITY:
+                sums[i] = self.distance(queries, best.query, first + i, space)
+        offer_run(best, sums, first, count)
 
     cdef double distance(self, const SparseRows* queries, Size query, Size row, Workspace space) noexcept nogil:
         """Lines up the features that either has, and measures them as dense rows: zeros change no bit."""

@@ -6,13 +6,13 @@ import enum
 import math
 import numbers
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core._reductions import row_squares
-from .._core.checks import as_choice, as_rows
-from .._core.types import Doubles, Rows, RowsLike
+from .._core.checks import FLOAT32, as_choice, as_rows, to_csr
+from .._core.types import Doubles, Indices, Rows, RowsLike
 from ._sparse import row_sizes
 
 
@@ -70,6 +70,11 @@ class Points(NamedTuple):
     metric: Metric
     largest: float
     squares: Doubles | None  # of the rows' lengths, for cosine
+    dtype: np.dtype[Any]  # for results in the rows' own precision; sparse rows are held as float64
+
+    def take(self, chosen: Indices) -> Points:
+        rows, squares = self.rows[chosen], None if self.squares is None else self.squares[chosen]
+        return self._replace(rows=rows if isinstance(rows, np.ndarray) else to_csr(rows), squares=squares)
 
 
 def as_points(value: RowsLike, name: str, metric: Metric, n_jobs: int | None, width: int | None = None) -> Points:
@@ -82,4 +87,5 @@ def as_points(value: RowsLike, name: str, metric: Metric, n_jobs: int | None, wi
     squares = None
     if metric.kind is Kind.cosine:
         squares = row_squares(rows, n_jobs) if isinstance(rows, np.ndarray) else row_sizes(rows, 2)
-    return Points(rows, metric, largest, squares)
+    dtype = rows.dtype if isinstance(rows, np.ndarray) or getattr(value, "dtype", None) != FLOAT32 else FLOAT32
+    return Points(rows, metric, largest, squares, dtype)

@@ -58,18 +58,20 @@ class Searcher:
     def require_memory_for_radii(self, queries: Points, radii: Doubles) -> None:
         """Estimates the size of the answer from a few queries."""
         sample = np.linspace(0, len(radii) - 1, max(4, min(128, 2**24 // self.n_rows)), dtype=np.int64)
-        rows, squares = queries.rows[sample], None if queries.squares is None else queries.squares[sample]
-        few = queries._replace(rows=rows if isinstance(rows, np.ndarray) else to_csr(rows), squares=squares)
-        found = len(self.within(few, radii[sample])[0])
+        found = len(self.within(queries.take(sample), radii[sample])[0])
         require_memory(32 * found * len(radii) / len(sample), "the neighbours within this radius")
 
     def all_distances(self, queries: Points, watcher: Watcher = None) -> Doubles:
+        require_memory(8 * queries.rows.shape[0] * self.n_rows, "the distance matrix")
+        search, threads = self.exhaustive(MatrixSearch, queries, watcher)
+        return search.results(threads)
+
+    def exhaustive(self, kind: type[AnySearch], queries: Points, watcher: Watcher) -> tuple[AnySearch, int]:
+        """A search on an engine that computes every distance, and the threads that suit it."""
         n_queries = queries.rows.shape[0]
-        require_memory(8 * n_queries * self.n_rows, "the distance matrix")
         attempt = self.plan(n_queries, 1)[-1]
-        engine = self.engine(attempt.method)
-        search = MatrixSearch(engine, self.readable(queries), False, attempt.credit, 0, watcher)
-        return search.results(threads_for(attempt.nanoseconds + n_queries * self.n_rows, self.n_jobs))
+        search = kind(self.engine(attempt.method), self.readable(queries), False, attempt.credit, 0, watcher)
+        return search, threads_for(attempt.nanoseconds + n_queries * self.n_rows, self.n_jobs)
 
     def attempts(
         self, kind: type[AnySearch], queries: Points | None, k: int, watcher: Watcher

@@ -28,6 +28,10 @@ Class = TypeVar("Class", bound=type)
 Requirement = tuple[Callable[..., object], str]
 
 TESTED_VERSION: Requirement = (lambda *_, **__: IS_TESTED, f"scikit-learn {sklearn.__version__} is untested")
+NUMPY_ONLY: Requirement = (
+    lambda *_, **__: not sklearn.get_config()["array_api_dispatch"],
+    "array_api_dispatch is on",
+)
 FORMAT_KEY = "_mlkernels_format"
 
 
@@ -112,3 +116,15 @@ def checked_input(estimator: Any, X: Any, **options: Any) -> Any:
     ):
         return X
     return validate_data(estimator, X, reset=False, **options)
+
+
+def is_fitted(attribute: str) -> Requirement:
+    """scikit-learn's own method then raises its own error."""
+    return lambda model, *_, **__: hasattr(model, attribute), "the model is not fitted"
+
+
+def has_no_negative_weights(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> bool:
+    return sample_weight is None or not (np.asarray(sample_weight, np.float64) < 0).any()
+
+
+NO_NEGATIVE_WEIGHTS: Requirement = (has_no_negative_weights, "a sample weight is negative")

@@ -12,7 +12,7 @@ from .._core.types import Doubles
 from ..neighbors.metrics import METRICS
 from ..neighbors.queries import NeighborIndex
 from . import _private
-from ._adapter import Method, Requirement, accelerates, checked_input, requires
+from ._adapter import Method, Requirement, accelerates, checked_input, is_fitted, requires
 
 # Kept outside the estimators, whose fitted state stays exactly scikit-learn's.
 _indexes: weakref.WeakKeyDictionary[Any, tuple[tuple[Any, ...], NeighborIndex]] = weakref.WeakKeyDictionary()
@@ -38,7 +38,7 @@ def suits_any_algorithm(model: Any, X: Any, *_: Any, **__: Any) -> bool:
 
 
 SEARCHABLE: tuple[Requirement, ...] = (
-    (lambda model, *_, **__: hasattr(model, "n_samples_fit_"), "the model is not fitted"),
+    is_fitted("n_samples_fit_"),
     (
         lambda model, *_, **__: is_ours(model.effective_metric_, model.effective_metric_params_),
         "the metric or its parameters are not supported",

@@ -13,6 +13,7 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils._test_common.instance_generator import _get_expected_failed_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mlkernels.sklearn import KNeighborsClassifier, _adapter, to_sklearn
@@ -22,8 +23,9 @@ ESTIMATORS = [cls() for cls in _adapter.PARENTS]
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=lambda ours: _get_expected_failed_checks(to_sklearn(ours)))
 def test_scikit_learn_checks(estimator, check):
+    """But for those that scikit-learn excuses its own class from."""
     check(estimator)
 
 

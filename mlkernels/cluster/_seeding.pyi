@@ -1,0 +1,6 @@
+from .._core.types import Doubles, Indices
+from ..neighbors._winners import Winners
+
+class Seeding:
+    def __init__(self, winners: Winners, weights: Doubles | None, n_jobs: int | None) -> None: ...
+    def choose(self, first_draw: float, draws: Doubles) -> Indices: ...

@@ -1,0 +1,6 @@
+from .._core.types import Doubles, Labels
+from ._winners import Winners
+
+class Tally:
+    def __init__(self, winners: Winners, weights: Doubles | None, n_groups: int, n_jobs: int | None) -> None: ...
+    def update(self, labels: Labels, centres: Doubles) -> tuple[Doubles, Doubles, Doubles, int]: ...
