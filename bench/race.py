@@ -22,7 +22,7 @@ import pytest
 from .datasets import MissingData
 
 TURN_SECONDS = 0.03  # a quick call is repeated for this long
-RACE_SECONDS = 6  # for all rounds together, unless the fewest take longer
+RACE_SECONDS = 3  # for all rounds together, unless the fewest take longer
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 15
 
 
@@ -86,11 +86,12 @@ class Peer:
         reply = self.pipe.recv()
         if isinstance(reply, RuntimeError):
             raise reply
-        self.answer, self.best = reply
+        (self.answer, self.best), self.turns = reply, 0
         os.kill(self.process.pid, signal.SIGSTOP)
 
     def take_turn(self):
         os.kill(self.process.pid, signal.SIGCONT)
+        self.turns += 1
         self.pipe.send(True)
         self.best = min(self.best, self.pipe.recv())
         os.kill(self.process.pid, signal.SIGSTOP)
@@ -131,7 +132,7 @@ def run(race, module, benchmark):
         def others_take_turns():
             time.sleep(0.02)  # for our own threads to fall asleep
             for peer in rivals:
-                if peer.best < 3 * min(rival.best for rival in rivals):
+                if peer.best < 2 * min(rival.best for rival in rivals) and peer.turns * peer.best < RACE_SECONDS:
                     peer.take_turn()
 
         rounds = int(RACE_SECONDS / sum(max(TURN_SECONDS, peer.best) for peer in rivals))

@@ -72,6 +72,15 @@ struct Cosine : InnerProduct {
     static constexpr bool reads_squares = true;
 };
 
+// Euclidean distance as |a|^2 + |b|^2 - 2 a.b, in half the time. It is NaN where that cancels 16 bits or more.
+struct Expanded : InnerProduct {
+    MLK_INLINE Doubles finish(Doubles sum, double square, Doubles squares) const {
+        const Doubles size = square + squares, rest = size - 2 * sum;
+        return square_root(rest > 0x1p-16 * size ? rest : broadcast(-1.0));
+    }
+    static constexpr bool reads_squares = true;
+};
+
 template <class Body>
 MLK_INLINE auto with_metric(const Metric& metric, Body body) {
     switch (metric.kind) {
@@ -80,6 +89,7 @@ MLK_INLINE auto with_metric(const Metric& metric, Body body) {
         case CHEBYSHEV: return body(Chebyshev{});
         case COSINE: return body(Cosine{});
         case INNER_PRODUCT: return body(InnerProduct{});
+        case EXPANDED: return body(Expanded{});
         default: return body(Minkowski{{}, metric.p, metric.p <= 64 && metric.p == int(metric.p) ? int(metric.p) : 0});
     }
 }

@@ -23,7 +23,7 @@ struct Panels {
     Size panel_step;  // in elements
 };
 
-enum MetricKind { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, INNER_PRODUCT };
+enum MetricKind { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, INNER_PRODUCT, EXPANDED };
 
 struct Metric {
     MetricKind kind;

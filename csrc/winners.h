@@ -30,8 +30,11 @@ MLK_INLINE void gather_panel(const int64_t* rows, Size count, Size words, float*
 void gather_codes(const Matrix& codes, const int64_t* rows, Size count, const RowPanel& out) {
     const float* data = reinterpret_cast<const float*>(codes.data);
     const Size step = codes.row_step;
-    gather_panel(rows, count, codes.cols, out.words,
-                 [=](Size row, Size k, Size n) MLK_LAMBDA { return load(data + row * step + k, n); });
+    gather_panel(rows, count, codes.cols, out.words, [=](Size row, Size k, Size n) MLK_LAMBDA {
+        // Rows mostly come in order, and sixteen short streams defeat the hardware prefetcher.
+        __builtin_prefetch(data + (row + 2 * lanes<float>) * step + k, 0, 2);
+        return load(data + row * step + k, n);
+    });
 }
 
 // Packs -2 y for y = x * scale * row_scales[row] - centre, and sets the squares of y.
@@ -138,6 +141,50 @@ struct LaneBounds {
     }
 };
 
+// Compares each rival with the row's winner more closely. The part of a row's error that is common to all
+// centres drops out, and a squared distance is within
+//     2 e(x) |c~| + e(c) (2 a + 2 e(x) + e(c))
+// of the score plus that part. Rows that keep only their winner are no longer listed. No gaps are claimed.
+Size thin_rivals(const CodedCentres& centres, const RowPanel& x, float* reach, const int32_t* winners, float* gaps,
+                 const float* scores, Rival* rivals, Size count) {
+    constexpr int N = lanes<float>;
+    Floats twice_error[tile_vectors], span[tile_vectors], limits[tile_vectors];
+    const auto blur = [&](int v, Floats length, Floats error) MLK_LAMBDA {
+        return (twice_error[v] * length + error * (span[v] + error)) * (1 + 2 * centres.slack);
+    };
+    for (int v = 0; v < tile_vectors; ++v) {
+        const LaneBounds bounds(centres, x, v * N);
+        Floats best{}, square{}, error{};
+        for (int i = 0; i < N; ++i) {
+            const Size winner = winners[v * N + i];
+            best[i] = scores[winner * panel_width<float> + v * N + i];
+            square[i] = centres.codings[winner].square, error[i] = centres.codings[winner].error;
+        }
+        const Floats a = (load(reach + v * N) + bounds.error + centres.worst_error) * (1 + 8 * centres.slack);
+        twice_error[v] = 2 * bounds.error, span[v] = 2 * (a + bounds.error) + 8 * centres.slack * bounds.length;
+        limits[v] = best + blur(v, square_root(square), error) + 12 * centres.slack * (bounds.square + a * a);
+    }
+    uint64_t listed = 0, once = 0, twice = 0;
+    for (Size i = 0; i < count; ++i) {
+        const Coding coding = centres.codings[rivals[i].centre];
+        listed |= rivals[i].lanes;
+        MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) {
+            const Floats limit =
+                limits[v] + blur(v, broadcast(__builtin_sqrtf(coding.square)), broadcast(coding.error));
+            const Floats score = load(scores + rivals[i].centre * panel_width<float> + v * N);
+            rivals[i].lanes &= ~(at_most(limit, score) << v * N);  // NaN keeps the rival
+        }
+        twice |= once & rivals[i].lanes, once |= rivals[i].lanes;
+    }
+    for (; listed; listed &= listed - 1) reach[__builtin_ctzll(listed)] = gaps[__builtin_ctzll(listed)] = 0;
+    Size kept = 0;
+    for (Size i = 0; i < count; ++i) {
+        rivals[kept] = {rivals[i].centre, rivals[i].lanes & twice};
+        kept += rivals[kept].lanes != 0;
+    }
+    return kept;
+}
+
 // Lists the centres that may be within each row's reach, and returns how many have any such row.
 // If `winners` is given the reach is set to that of the row's best centre, and a row whose winner is
 // certain is not listed: it gets the winner, and a positive gap by which all others are further.
@@ -165,14 +212,17 @@ Size find_rivals(const CodedCentres& centres, const RowPanel& x, Size count, flo
         limits[v] = bounds.highest_score(load(reach + v * N));
     }
     open &= ~settled;
-    Size found = 0;
-    for (Size centre = 0; open && centre < centres.count; ++centre, scores += panel_width<float>) {
+    Size found = 0, pairs = 0;
+    for (Size centre = 0; open && centre < centres.count; ++centre) {
+        const float* row = scores + centre * panel_width<float>;
         uint64_t within = 0;
-        MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) within |= at_most(load(scores + v * N), limits[v]) << v * N;
+        MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) within |= at_most(load(row + v * N), limits[v]) << v * N;
         rivals[found] = {centre, within & open};
-        found += (within & open) != 0;
+        found += (within & open) != 0, pairs += __builtin_popcountll(within & open);
     }
-    return found;
+    // With this many close calls the gaps would be too small to spare a row its next visit.
+    const bool is_crowded = winners && pairs > 2 * count && centres.worst_error < infinity;
+    return is_crowded ? thin_rivals(centres, x, reach, winners, gaps, scores, rivals, found) : found;
 }
 
 template <class M, class T>

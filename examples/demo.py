@@ -3,8 +3,10 @@
 import time
 
 import numpy as np
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_sample_image
 from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import mlkernels
@@ -58,6 +60,19 @@ def main():
         lambda: mlkernels.knn(pixels, pixels[::10], 10)[0],
         lambda: NearestNeighbors(n_jobs=-1).fit(pixels).kneighbors(pixels[::10], 10)[0],
         tolerance=1e-12,
+    )
+    palette = np.unique(pixels[::997], axis=0)[::4][:64] + np.random.default_rng(0).normal(0, 1e-4, (64, 3))
+    show(
+        "k-means: reduce a photograph to 64 colours",
+        lambda: mlkernels.kmeans(pixels, 64, init=palette).centers,
+        lambda: KMeans(64, init=palette).fit(pixels).cluster_centers_,
+        tolerance=1e-9,
+    )
+    show(
+        "EM: 8 Gaussians on every tenth pixel's colour",
+        lambda: mlkernels.gaussian_mixture(pixels[::10], 8, random_state=0).means,
+        lambda: GaussianMixture(8, random_state=0).fit(pixels[::10]).means_,
+        tolerance=1e-3,
     )
     show(
         "matmul: 50,000 photo patches on 32 others",

@@ -16,7 +16,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
         Size panel_step
 
     cdef enum MetricKind:
-        EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, INNER_PRODUCT
+        EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, INNER_PRODUCT, EXPANDED
 
     cdef struct Metric:
         MetricKind kind

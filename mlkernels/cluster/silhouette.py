@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._core._reductions import row_squares
 from .._core.checks import as_classes
 from .._core.progress import watching
 from .._core.types import ArrayLike, Doubles, Progress, RowsLike
-from ..neighbors.metrics import Kind, as_metric, as_points
+from ..neighbors.metrics import Kind, Metric, Points, as_metric, as_points
 from ..neighbors.searcher import Searcher
 from ._silhouette import SilhouetteSearch
 
@@ -47,7 +48,18 @@ def silhouette_samples(
         raise ValueError(f"labels must name from 2 to {n_rows - 1} clusters for {n_rows} rows, not {len(classes)}")
     order, starts = np.argsort(numbers, kind="stable"), np.append(0, np.bincount(numbers).cumsum())
     points, out = points.take(order), np.empty(n_rows)
+    if suits_products(points):
+        assert isinstance(points.rows, np.ndarray)
+        points = points._replace(metric=Metric(Kind.expanded, 2), squares=row_squares(points.rows, n_jobs))
     with watching(progress, n_rows, "row") as watcher:
         search, threads = Searcher(points, n_jobs).exhaustive(SilhouetteSearch, points, watcher)
         out[order] = search.results(starts, threads)
     return out
+
+
+def suits_products(points: Points) -> bool:
+    """Wide rows, near enough to the origin that few distances will have to be measured again."""
+    if not isinstance(points.rows, np.ndarray) or points.metric.kind is not Kind.euclidean or points.rows.shape[1] < 8:
+        return False
+    sample = points.rows[:: max(1, len(points.rows) // 32)].astype(np.float64)
+    return bool(1e-100 < points.largest < 1e100 and (sample**2).mean() < 1000 * sample.var(axis=0).mean())

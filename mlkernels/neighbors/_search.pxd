@@ -37,6 +37,7 @@ cdef class Search(Job):
     cdef const double* squares
     cdef const int64_t* order
     cdef Size n_queries, k, batch_size, n_parts, part_rows
+    cdef Size query_bytes  # of the room that `start` is given
     cdef bint skips_own_row
     cdef double credit, share
     cdef atomic[int64_t] balance
@@ -44,7 +45,7 @@ cdef class Search(Job):
     cdef int divide(self, int threads, bint may_split_rows) except -1
     cdef bint complete(self, int threads) except -1
     cdef Size scratch_bytes(self, Size n_queries) noexcept
-    cdef void start(self, Best* best, Size part, void* items) noexcept nogil
+    cdef void start(self, Best* best, Size part, void* room) noexcept nogil
     cdef void finish(self, Best* best, Size part) noexcept nogil
     cdef Query query_for(self, const Best* best, double* widened) noexcept nogil
     cdef void account(self, Size wasted, Size pairs) noexcept nogil

@@ -74,7 +74,7 @@ cdef class Search(Job):
     cdef Size scratch_bytes(self, Size n_queries) noexcept:
         cdef Arena arena = measuring_arena()
         take(&arena, n_queries, sizeof(Best))
-        take(&arena, n_queries * capacity_for(self.k), sizeof(Neighbor))
+        take(&arena, n_queries, self.query_bytes)
         self.engine.measure(self, n_queries, &arena)
         return arena.used
 
@@ -87,20 +87,20 @@ cdef class Search(Job):
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
         cdef Size i, part = index % self.n_parts, first = index // self.n_parts * self.batch_size
-        cdef Size count = min(self.batch_size, self.n_queries - first), capacity = capacity_for(self.k)
+        cdef Size count = min(self.batch_size, self.n_queries - first)
         cdef Best* best = <Best*>take(&worker.scratch, count, sizeof(Best))
-        cdef Neighbor* items = <Neighbor*>take(&worker.scratch, count * capacity, sizeof(Neighbor))
+        cdef char* rooms = <char*>take(&worker.scratch, count, self.query_bytes)
         cdef Size first_row = part * self.part_rows
         cdef Batch batch = Batch(best, count, first_row, min(first_row + self.part_rows, self.engine.n_rows))
         for i in range(count):
             best[i].query = first + i if self.order == NULL else self.order[first + i]
             best[i].skipped_row = best[i].query if self.skips_own_row else -1
-            self.start(&best[i], part, items + i * capacity)
+            self.start(&best[i], part, rooms + i * self.query_bytes)
         self.engine.answer(self, &batch, worker)
         for i in range(count):
             self.finish(&best[i], part)
 
-    cdef void start(self, Best* best, Size part, void* items) noexcept nogil:
+    cdef void start(self, Best* best, Size part, void* room) noexcept nogil:
         pass
 
     cdef void finish(self, Best* best, Size part) noexcept nogil:
@@ -123,7 +123,7 @@ cdef class NearestSearch(Search):
 
     def results(self, Size k, int threads):
         """(distances, rows) of the k nearest, or None if the search was abandoned."""
-        self.k = k
+        self.k, self.query_bytes = k, capacity_for(k) * sizeof(Neighbor)
         self.divide(threads, k * threads * 16 < self.engine.n_rows)
         shape = self.n_queries, self.n_parts * k
         distances, rows = np.empty(shape), np.empty(shape, np.int64)
@@ -136,9 +136,9 @@ cdef class NearestSearch(Search):
         nearest = np.arange(self.n_queries)[:, None], distances.argsort(kind="stable")[:, :k]
         return distances[nearest], rows[nearest]
 
-    cdef void start(self, Best* best, Size part, void* items) noexcept nogil:
+    cdef void start(self, Best* best, Size part, void* room) noexcept nogil:
         cdef Size first = (best.query * self.n_parts + part) * self.k, last = first + self.k - 1
-        start_nearest(best, self.k, <Neighbor*>items)
+        start_nearest(best, self.k, <Neighbor*>room)
         if self.order != NULL:  # the answers land all over the outputs
             prefetch(self.distances + first)
             prefetch(self.distances + last)
@@ -182,7 +182,7 @@ cdef class RadiusSearch(Search):
             for i in range(self.n_queries):
                 free(self.found[i].items)
 
-    cdef void start(self, Best* best, Size part, void* items) noexcept nogil:
+    cdef void start(self, Best* best, Size part, void* room) noexcept nogil:
         start_nearest(best, 0, NULL)
         best.limit, best.bytes_left = self.radii[best.query], &self.bytes_left
 
@@ -227,6 +227,6 @@ cdef class MatrixSearch(Search):
         self.complete(threads)
         return distances
 
-    cdef void start(self, Best* best, Size part, void* items) noexcept nogil:
+    cdef void start(self, Best* best, Size part, void* room) noexcept nogil:
         start_nearest(best, 0, NULL)
         best.sink, best.sink_state = copy_run, self.distances + best.query * self.engine.n_rows

@@ -25,6 +25,7 @@ class Kind(enum.IntEnum):
     minkowski = 3
     cosine = 4
     inner_product = 5
+    expanded = 6  # euclidean by products, and NaN where they cancel; no user names it
 
 
 class Metric(NamedTuple):

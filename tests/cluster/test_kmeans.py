@@ -170,6 +170,14 @@ def test_silhouettes_are_scikit_learns(rng, metric, is_sparse, k):
     np.testing.assert_allclose(found, expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_silhouettes_of_tight_clusters(rng, offset):
+    X = rng.normal(size=(3, 20))[np.arange(300) % 3] + rng.normal(0, 1e-7, (300, 20)) + offset
+    labels, distances = np.arange(300) % 6, np.sqrt(oracle.costs(X, X))
+    expected = sklearn.metrics.silhouette_samples(distances, labels, metric="precomputed")
+    np.testing.assert_allclose(silhouette_samples(X, labels), expected, atol=1e-12)
+
+
 def test_silhouette_by_hand():
     X = column(0, 1, 5, dtype=np.float32) + 2**20
     assert silhouette_samples(X, ["a", "a", "b"]).tolist() == [0.8, 0.75, 0]

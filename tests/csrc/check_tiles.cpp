@@ -157,6 +157,43 @@ void check_screen(bool in_bytes, Size m, Size d, Size n) {
     }
 }
 
+// The nearest centre must be a row's winner or among its rivals.
+void check_winners(bool in_bytes, Size k, Size d) {
+    const Size words = in_bytes ? (d + 3) / 4 : d, n = table.panel_bytes / 4;
+    const std::vector<double> origin(d);
+    Array<float> x(n, d), c(k, d), codes(n, words), centre_codes(k, words), panel(words, n), terms(5, n), scores(k, n);
+    std::vector<float> centred(d + 16);
+    std::vector<Coding> codings;
+    std::vector<Rival> rivals(k);
+    int64_t rows[64];
+    int32_t winners[64];
+    const RowPanel row_panel{&panel(0, 0), &terms(0, 0), &terms(1, 0), &terms(2, 0)};
+    const Codebook row_book{origin.data(), 127, table.reference_bias};
+    const Codebook centre_book{origin.data(), in_bytes ? table.query_levels : 0, 0};
+    float worst_error = 0;
+    for (Size j = 0; j < k; ++j) {
+        codings.push_back(table.encode(centre_book, c.view(), j, 1, centred.data(), (char*)&centre_codes(j, 0)));
+        worst_error = std::max(worst_error, codings[j].error += 1e-4);
+    }
+    for (Size i = 0; i < n; ++i) {
+        const Coding coding = table.encode(row_book, x.view(), i, 1, centred.data(), (char*)&codes(i, 0));
+        rows[i] = i, terms(0, i) = coding.step, terms(1, i) = coding.square, terms(2, i) = coding.error;
+    }
+    if (in_bytes) table.gather_codes(codes.view(), rows, n, row_panel);
+    else table.gather_floats(x.view(), rows, n, 1, nullptr, origin.data(), row_panel);
+    const CodedCentres centres{
+        (char*)&centre_codes(0, 0), codings.data(), k, words, in_bytes, 1e-5, 1e-6, worst_error, 1};
+    const Size found =
+        table.find_rivals(centres, row_panel, n, &terms(3, 0), winners, &terms(4, 0), &scores(0, 0), rivals.data());
+    for (Size i = 0; i < n; ++i) {
+        std::vector<double> costs(k);
+        for (Size j = 0; j < k * d; ++j) costs[j / d] += std::pow(x(i, j % d) - c(j / d, j % d), 2);
+        const Size nearest = std::min_element(costs.begin(), costs.end()) - costs.begin();
+        const auto is_listed = [&](Rival rival) { return rival.centre == nearest && rival.lanes >> i & 1; };
+        CHECK(winners[i] == nearest || std::any_of(rivals.begin(), rivals.begin() + found, is_listed));
+    }
+}
+
 template <class T>
 void check_scans(Size n) {
     Array<T> x(1, n);
@@ -182,6 +219,7 @@ int main() {
                     check_distances<float>(metric, m, d, n), check_distances<double>(metric, m, d, n);
                 check_screen(false, m, d, 3 * n);
                 if (table.query_levels) check_screen(true, m, d, 3 * n);
+                check_winners(false, n, d), check_winners(table.query_levels, n, d);
                 check_boxes(d), check_scans<float>(d * n), check_scans<double>(d * n);
             }
     std::printf("%s\n", table.name);
