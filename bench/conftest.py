@@ -1,5 +1,6 @@
 """Prints the results of all races as one Markdown table."""
 
+import contextlib
 import itertools
 import statistics
 
@@ -10,15 +11,21 @@ from mlkernels._core._jobs import default_threads
 from mlkernels._core._table import INSTRUCTION_SET
 
 from . import peaks
-from .race import run
+from .race import Servers, run
 
 RESULTS = []
 
 
+@pytest.fixture(scope="module")
+def servers(request):
+    with contextlib.closing(Servers(request.module.__name__)) as started:
+        yield started
+
+
 @pytest.fixture
-def run_race(benchmark, request):
+def run_race(benchmark, servers):
     def run_and_keep(race):
-        run(race, request.module.__name__, benchmark)
+        run(race, servers, benchmark)
         RESULTS.append({"group": race.group, **benchmark.extra_info})
 
     return run_and_keep

@@ -23,7 +23,7 @@ from .datasets import MissingData
 
 TURN_SECONDS = 0.03  # a quick call is repeated for this long
 RACE_SECONDS = 3  # for all rounds together, unless the fewest take longer
-FEWEST_ROUNDS, MOST_ROUNDS = 3, 15
+FEWEST_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Race:
     peers: dict[str, Callable]
     agrees: Callable  # (our answer, a peer's answer) -> whether they are of equal quality
     work: Callable | None = None  # items of data() -> {resource: least amount}; see peaks.py
+    as_answer: Callable = lambda result: result  # what `agrees` is given; it is not timed
+    most_rounds: int = 15
 
     def __str__(self):
         return f"{self.group}: {self.name}"
@@ -59,42 +61,66 @@ def repeats_for(call):
     return max(1, int(TURN_SECONDS / turn(call, 1)))
 
 
-def serve(module, race_name, peer, pipe):
+def serve(module, peer, pipe):
+    """Given a race's name, prepares it and sends the answer. Given True, takes a turn."""
     warnings.simplefilter("ignore")
-    [race] = (race for race in importlib.import_module(module).RACES if str(race) == race_name)
-    try:
-        call = race.peers[peer](*race.data())
-        start, answer = time.perf_counter(), call()
-    except Exception as error:
-        pipe.send(RuntimeError(f"{type(error).__name__}: {error}"))
-        return
-    seconds = time.perf_counter() - start
-    repeats = repeats_for(call) if seconds < 1 else 1
-    pipe.send((answer, seconds))
-    while pipe.recv():
-        pipe.send(turn(call, repeats))
+    races = {str(race): race for race in importlib.import_module(module).RACES}
+    call = repeats = None
+    while request := pipe.recv():
+        if request is True:
+            pipe.send(turn(call, repeats))
+            continue
+        race = races[request]
+        try:
+            call = race.peers[peer](*race.data())
+            start, answer = time.perf_counter(), call()
+        except Exception as error:
+            pipe.send(RuntimeError(f"{type(error).__name__}: {error}"))
+            continue
+        seconds = time.perf_counter() - start
+        repeats = repeats_for(call) if seconds < 1 else 1
+        pipe.send((race.as_answer(answer), seconds))
+
+
+class Server:
+    """One library's process, which serves all the races of a module."""
+
+    def __init__(self, module, name):
+        self.pipe, far_end = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("spawn").Process(target=serve, args=(module, name, far_end))
+        self.process.start()
+        far_end.close()
+
+    def ask(self, request):
+        os.kill(self.process.pid, signal.SIGCONT)
+        self.pipe.send(request)
+        reply = self.pipe.recv()
+        os.kill(self.process.pid, signal.SIGSTOP)
+        if isinstance(reply, RuntimeError):
+            raise reply
+        return reply
+
+
+class Servers(dict):
+    def __init__(self, module):
+        self.module = module
+
+    def __missing__(self, name):
+        return self.setdefault(name, Server(self.module, name))
+
+    def close(self):
+        for server in self.values():
+            server.process.kill()
 
 
 class Peer:
-    def __init__(self, module, race, name):
-        self.name, (self.pipe, far_end) = name, multiprocessing.Pipe()
-        self.process = multiprocessing.get_context("spawn").Process(
-            target=serve, args=(module, str(race), name, far_end)
-        )
-        self.process.start()
-        far_end.close()
-        reply = self.pipe.recv()
-        if isinstance(reply, RuntimeError):
-            raise reply
-        (self.answer, self.best), self.turns = reply, 0
-        os.kill(self.process.pid, signal.SIGSTOP)
+    def __init__(self, server, race, name):
+        self.server, self.name, self.turns = server, name, 0
+        self.answer, self.best = server.ask(str(race))
 
     def take_turn(self):
-        os.kill(self.process.pid, signal.SIGCONT)
         self.turns += 1
-        self.pipe.send(True)
-        self.best = min(self.best, self.pipe.recv())
-        os.kill(self.process.pid, signal.SIGSTOP)
+        self.best = min(self.best, self.server.ask(True))
 
 
 def kilobytes(field):
@@ -109,7 +135,7 @@ def with_peak_memory(action):
     return result, 1024 * (kilobytes("VmHWM") - before)
 
 
-def run(race, module, benchmark):
+def run(race, servers, benchmark):
     try:
         data = race.data()
     except MissingData as error:
@@ -117,33 +143,28 @@ def run(race, module, benchmark):
     call = race.ours(*data)
     answer, memory = with_peak_memory(call)
     repeats, peers, notes = repeats_for(call), [], []
-    try:
-        for name in race.peers:
-            try:
-                peers.append(Peer(module, race, name))
-            except RuntimeError as error:
-                notes.append(f"{name} did not run ({str(error)[:100]})")
-        if not peers:
-            pytest.skip("; ".join(notes))
-        rivals = [peer for peer in peers if race.agrees(answer, peer.answer)]
-        notes += [f"{peer.name} gave another answer, in {peer.best:.3g} s" for peer in peers if peer not in rivals]
-        assert rivals, notes
+    for name in race.peers:
+        try:
+            peers.append(Peer(servers[name], race, name))
+        except RuntimeError as error:
+            notes.append(f"{name} did not run ({str(error)[:100]})")
+    if not peers:
+        pytest.skip("; ".join(notes))
+    rivals = [peer for peer in peers if race.agrees(race.as_answer(answer), peer.answer)]
+    notes += [f"{peer.name} gave another answer, in {peer.best:.3g} s" for peer in peers if peer not in rivals]
+    assert rivals, notes
 
-        def others_take_turns():
-            time.sleep(0.02)  # for our own threads to fall asleep
-            for peer in rivals:
-                if peer.best < 2 * min(rival.best for rival in rivals) and peer.turns * peer.best < RACE_SECONDS:
-                    peer.take_turn()
+    def others_take_turns():
+        time.sleep(0.01)  # for our own threads to fall asleep
+        for peer in rivals:
+            is_close = peer.best < 2 * min(rival.best for rival in rivals) or (peer.turns < 2 and peer.best < 1)
+            if is_close and peer.turns * peer.best < RACE_SECONDS:
+                peer.take_turn()
 
-        rounds = int(RACE_SECONDS / sum(max(TURN_SECONDS, peer.best) for peer in rivals))
-        benchmark.pedantic(
-            lambda: turn(call, repeats),
-            setup=others_take_turns,
-            rounds=min(max(rounds, FEWEST_ROUNDS), MOST_ROUNDS),
-        )
-    finally:
-        for peer in peers:
-            peer.process.kill()
+    rounds = int(RACE_SECONDS / sum(max(TURN_SECONDS, peer.best) for peer in rivals))
+    benchmark.pedantic(
+        lambda: turn(call, repeats), setup=others_take_turns, rounds=min(max(rounds, FEWEST_ROUNDS), race.most_rounds)
+    )
     benchmark.group = race.group
     benchmark.extra_info.update(
         case=race.name,

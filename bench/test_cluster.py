@@ -39,22 +39,17 @@ def steps_faiss(X, k, init):
     return fit
 
 
-class Centres:
-    """The answer of a peer that gives no inertia, which is worked out when it is sent back."""
-
-    def __init__(self, X, centres):
-        self.X, self.centres = X, centres
-
-    def __reduce__(self):
-        return float, ((mlkernels.knn(self.centres, self.X, 1)[0] ** 2).sum(),)
-
-
 def steps_superkmeans(X, k, init):
     """It takes no start, so it draws rows of its own."""
     from superkmeans import SuperKMeans
 
     options = {"hierarchical": False, "iters": STEPS, "sampling_fraction": 1.0, "early_termination": False}
-    return lambda: Centres(X, SuperKMeans(k, X.shape[1], **options).train(np.asarray(X, np.float32)))
+    return lambda: (X, SuperKMeans(k, X.shape[1], **options).train(np.asarray(X, np.float32)))
+
+
+def inertia_of(result):
+    """For a peer that gives only (rows, centres)."""
+    return (mlkernels.knn(result[1], result[0], 1)[0] ** 2).sum() if isinstance(result, tuple) else result
 
 
 def as_good(ours, theirs):
@@ -80,7 +75,7 @@ def steps(group, name, load, k, peers=STEP_PEERS, ours=steps_function):
         """That of plain steps, some of which the bounds skip."""
         return {"int8": 2 * X.size * k * (STEPS + 1)} if isinstance(X, np.ndarray) and X.shape[1] >= 24 else {}
 
-    return Race(group, f"{name}, k={k}", data, ours, peers, as_good, work)
+    return Race(group, f"{name}, k={k}", data, ours, peers, as_good, work, inertia_of)
 
 
 def whole_fit(load, X, k):

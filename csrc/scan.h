@@ -91,6 +91,16 @@ float bound_kth(const float* values, Size count, Size k, float known) {
     return high;
 }
 
+// Adds a contiguous row to `sums`, which are of its type.
+void add_row(const Matrix& row, char* sums) {
+    with_type(row, [&](auto* values) {
+        const auto out = reinterpret_cast<decltype(values)>(sums);
+        for_vectors<MLK_VECTOR_BYTES / sizeof *out>(row.cols, [&](Size i, Size n) MLK_LAMBDA {
+            store(out + i, load(out + i, n) + load(values + i, n), n);
+        });
+    });
+}
+
 double total(const double* values, Size count) {
     Doubles sums{};
     for_vectors<lanes<double>>(count, [&](Size i, Size n) MLK_LAMBDA { sums += load(values + i, n); });

@@ -2,15 +2,19 @@
 //
 // The table is the object's only external symbol. All else sits in anonymous namespaces, or the
 // linker would merge the copies and baseline code could end up calling AVX-512.
+#include "depthwise.h"
 #include "distance.h"
 #include "gaussian.h"
 #include "gemm.h"
+#include "indirect.h"
 #include "moments.h"
 #include "nearest.h"
 #include "pack.h"
+#include "relayout.h"
 #include "scan.h"
 #include "screen.h"
 #include "winners.h"
+#include "winograd.h"
 
 #define MLK_JOIN(a, b) a##b
 #define MLK_TABLE(isa) MLK_JOIN(isa, _table)
@@ -20,6 +24,7 @@ namespace mlk {
 extern constexpr Table MLK_TABLE(MLK_ISA) = {
     MLK_QUOTE(MLK_ISA),
     tile_rows,
+    MLK_VECTOR_BYTES,
     panel_bytes,
     most_sorted,
     query_levels,
@@ -34,6 +39,7 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     bits_at_most,
     count_at_most,
     bound_kth,
+    add_row,
     total,
     distances_to_panels,
     distances_to_rows,
@@ -57,6 +63,13 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     whiten,
     log_density,
     softmax_columns,
+    gather_box,
+    scatter_box,
+    multiply_indirect,
+    spread_tiles,
+    collect_tiles,
+    depthwise,
+    depthwise_gradient,
 };
 
 }  // namespace mlk

@@ -100,6 +100,65 @@ struct Totals {
     double weight, square, weight_moved, square_moved;
 };
 
+// Three axes of pixels, as they lie in an array (outer) and in scratch (inner), where channels are adjacent.
+struct BoxAxis {
+    Size size, outer_step, inner_step;
+};
+
+struct Box {
+    char *outer, *inner;
+    BoxAxis axes[3];
+    Size channels, channel_step;
+    bool is_double;
+};
+
+// What is done to a finished sum. The bias, one per channel, may be null.
+struct Ending {
+    const char* bias;
+    bool clamps;
+    double low, high;
+};
+
+// See indirect.h. Offsets count elements. With no `out_rows`, the rows of the output are `b_step` apart.
+struct Indirect {
+    const char* a;
+    const Size *rows, *terms;
+    Size count, depth;
+    const char *b, *ahead;  // one panel, and the one that will be wanted next
+    Size b_step, width;
+    char* out;
+    const Size* out_rows;
+    bool accumulates, is_double;
+};
+
+// Squares of side x side pixels, or single rows if not planar, and their 36 or 6 Winograd points.
+struct Tiles {
+    char* pixels;
+    const Size* offsets;
+    Size count, row_step, col_step, channels;
+    char* points;
+    Size tile_step, point_step;
+    int side;
+    bool is_planar, is_double;
+};
+
+struct Extent {
+    int rows, cols;
+};
+
+// The part of a window that lies inside its image, which starts `top` rows and `left` columns in.
+struct Patch {
+    char* data;
+    Size rows, cols, row_step, col_step, top, left;
+};
+
+struct Depthwise {
+    Patch x, y;
+    char* taps;
+    Size tap_rows, tap_cols, tap_step, row_stride, col_stride, channels;
+    bool is_double;
+};
+
 enum {
     most_block_rows = 256,  // in add_moments
     box_fan = 16,  // the children of a kd-tree node, whose boxes are measured together
@@ -108,7 +167,7 @@ enum {
 
 struct Table {
     const char* name;
-    int tile_rows, panel_bytes, most_sorted;
+    int tile_rows, vector_bytes, panel_bytes, most_sorted;
     int query_levels, reference_bias;  // of byte codes; 0 levels where there is no byte product
 
     // pack.h
@@ -126,6 +185,7 @@ struct Table {
     uint64_t (*bits_at_most)(const double* values, Size count, double limit);
     Size (*count_at_most)(const Matrix& row, double limit);
     float (*bound_kth)(const float* values, Size count, Size k, float known);
+    void (*add_row)(const Matrix& row, char* sums);
     double (*total)(const double* values, Size count);
 
     // distance.h; `squares` holds |row|^2 for cosine and is otherwise unread
@@ -171,6 +231,15 @@ struct Table {
     void (*log_density)(const double* panels, Size count, Size d, const double* mean, const double* factor,
                         bool is_diagonal, double constant, double* scratch, double* out);
     void (*softmax_columns)(const Matrix& logits, const double* weights, double* log_totals, int64_t* winners);
+
+    // relayout.h, indirect.h, winograd.h, depthwise.h
+    void (*gather_box)(const Box&);
+    void (*scatter_box)(const Box&);
+    void (*multiply_indirect)(const Indirect&, const Ending&);
+    void (*spread_tiles)(const Tiles&);
+    bool (*collect_tiles)(const Tiles&, const Extent* extents, const Ending&, bool* failed);
+    void (*depthwise)(const Depthwise&, const Ending&);
+    void (*depthwise_gradient)(const Depthwise&);
 };
 
 // The tables that this CPU can run, best first, and then a null pointer.

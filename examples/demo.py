@@ -70,8 +70,8 @@ def main():
     )
     show(
         "EM: 8 Gaussians on every tenth pixel's colour",
-        lambda: mlkernels.gaussian_mixture(pixels[::10], 8, random_state=0).means,
-        lambda: GaussianMixture(8, random_state=0).fit(pixels[::10]).means_,
+        lambda: mlkernels.gaussian_mixture(pixels[::10], 8, init="random_from_data", random_state=0).means,
+        lambda: GaussianMixture(8, init_params="random_from_data", random_state=0).fit(pixels[::10]).means_,
         tolerance=1e-3,
     )
     show(

@@ -7,12 +7,18 @@ from .cluster.kmeans import KMeansModel, kmeans
 from .cluster.mixture import MixtureModel, gaussian_mixture
 from .cluster.silhouette import silhouette, silhouette_samples
 from .neighbors.queries import NeighborIndex, knn, pairwise_distances
+from .nn.convolution import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
 
 __all__ = [
+    "Conv2d",
     "KMeansModel",
     "MixtureModel",
     "NeighborIndex",
     "__version__",
+    "conv1d",
+    "conv2d",
+    "conv2d_backward",
+    "conv_transpose2d",
     "gaussian_mixture",
     "kmeans",
     "knn",

@@ -121,6 +121,14 @@ constexpr int odd_blocks(int i) {
     return even_blocks<N, Block>(i) + Block;
 }
 
+constexpr int twice(int i) { return 2 * i; }
+
+// Up to n of the values at p, p + 2, p + 4, ...
+template <class T>
+MLK_INLINE Vector<T> load_alternate(const T* p, Size n) {
+    return shuffle<twice>(load(p, 2 * n - 1), load(p + lanes<T>, max<Size>(0, 2 * n - 1 - lanes<T>)));
+}
+
 // Transposes a square by swapping the off-diagonal blocks at each size.
 template <class V, int N, int Block = 1>
 MLK_INLINE void transpose(V (&rows)[N]) {
@@ -161,6 +169,12 @@ MLK_INLINE void with_constant(Size n, Body body) {
     if constexpr (Most > 1)
         if (n < Most) return with_constant<Most - 1>(n, body);
     body(std::integral_constant<int, Most>{});
+}
+
+// Calls body with a zero of the float type.
+template <class Body>
+MLK_INLINE auto with_float(bool is_double, Body body) {
+    return is_double ? body(0.0) : body(0.0f);
 }
 
 // Calls body with the matrix's data as a pointer to its own type.

@@ -18,9 +18,17 @@ cdef struct Rows:
     SparseRows sparse
 
 
+# An array of up to five axes. Steps count elements.
+cdef struct Tensor:
+    char* data
+    Size[5] sizes, steps
+    Size item_bytes
+
+
 # These borrow: the caller keeps the array alive.
 cdef void* address_of(object array) except? NULL
 cdef Matrix matrix_of(object array) except *
+cdef Tensor tensor_of(object array, int n_axes) except *
 cdef SparseRows sparse_rows_of(object csr) except *
 cdef Rows rows_from(object rows) except *
 

@@ -35,6 +35,24 @@ cdef Matrix matrix_of(object array) except *:
         PyBuffer_Release(&view)
 
 
+cdef Tensor tensor_of(object array, int n_axes) except *:
+    """An axis of length 1 gets the step 1."""
+    cdef Py_buffer view
+    cdef Tensor x
+    cdef int axis
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    try:
+        if view.ndim != n_axes:
+            raise TypeError(f"expected {n_axes} axes, not {view.ndim}")
+        x.data, x.item_bytes = <char*>view.buf, view.itemsize
+        for axis in range(n_axes):
+            x.sizes[axis] = view.shape[axis]
+            x.steps[axis] = view.strides[axis] // view.itemsize if view.shape[axis] > 1 else 1
+        return x
+    finally:
+        PyBuffer_Release(&view)
+
+
 cdef SparseRows sparse_rows_of(object csr) except *:
     if (csr.data.itemsize, csr.indices.itemsize, csr.indptr.itemsize) != (8, 8, 8):
         raise TypeError("expected float64 values and 64-bit indices")
@@ -65,3 +83,8 @@ cdef void read_row(const Rows* rows, Size row, double* out) noexcept nogil:
     memset(out, 0, rows.width * sizeof(double))
     for at in range(rows.sparse.starts[row], rows.sparse.starts[row + 1]):
         out[rows.sparse.columns[at]] = rows.sparse.values[at]
+
+
+def misalignment(array):
+    """How far past the start of a cache line a contiguous array begins."""
+    return <size_t>address_of(array) % 64

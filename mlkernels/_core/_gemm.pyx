@@ -12,7 +12,7 @@ from .machine import require_memory
 from cython cimport final, floating
 
 from ._arrays cimport address_of, block_of, contiguous_matrix, item_bytes, matrix_of, rows_of, transposed
-from ._jobs cimport Arena, Job, Worker, ceil_div, measuring_arena, round_up, take, threads_for
+from ._jobs cimport Arena, Job, Worker, ceil_div, even_share, measuring_arena, round_up, take, threads_for
 from ._table cimport Matrix, Panels, Size, most_streamed_rows, table
 
 
@@ -45,11 +45,6 @@ cdef struct Workspace:
 
 cdef inline Size panel_width(Matrix x) noexcept nogil:
     return table.panel_bytes // item_bytes(x)
-
-
-cdef inline Size even_share(Size total, Size most, Size multiple) noexcept nogil:
-    """The size of the fewest equal pieces, of about `most` or less, that cover `total`."""
-    return round_up(ceil_div(total, ceil_div(total, most)), multiple)
 
 
 @final

@@ -22,6 +22,11 @@ cdef inline Size round_up(Size a, Size multiple) noexcept nogil:
     return ceil_div(a, multiple) * multiple
 
 
+cdef inline Size even_share(Size total, Size most, Size multiple) noexcept nogil:
+    """The size of the fewest equal pieces, of about `most` or less, that cover `total`."""
+    return round_up(ceil_div(total, ceil_div(total, most)), multiple)
+
+
 cdef inline void* take(Arena* arena, Size count, Size item_bytes) noexcept nogil:
     """Room for `count` items, starting on a cache line and running to the end of one."""
     cdef uintptr_t piece = arena.start + arena.used

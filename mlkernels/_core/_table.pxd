@@ -1,5 +1,6 @@
 # Mirrors csrc/table.h, which documents the fields.
 from libc.stdint cimport int32_t, int64_t, uint64_t
+from libcpp cimport bool as cpp_bool
 
 
 cdef extern from "table.h" namespace "mlk" nogil:
@@ -74,12 +75,61 @@ cdef extern from "table.h" namespace "mlk" nogil:
     cdef struct Totals:
         double weight, square, weight_moved, square_moved
 
+    cdef struct BoxAxis:
+        Size size, outer_step, inner_step
+
+    cdef struct Box:
+        char* outer
+        char* inner
+        BoxAxis[3] axes
+        Size channels, channel_step
+        bint is_double
+
+    cdef struct Ending:
+        const char* bias
+        bint clamps
+        double low, high
+
+    cdef struct Indirect:
+        const char* a
+        const Size* rows
+        const Size* terms
+        Size count, depth
+        const char* b
+        const char* ahead
+        Size b_step, width
+        char* out
+        const Size* out_rows
+        bint accumulates, is_double
+
+    cdef struct Tiles:
+        char* pixels
+        const Size* offsets
+        Size count, row_step, col_step, channels
+        char* points
+        Size tile_step, point_step
+        int side
+        bint is_planar, is_double
+
+    cdef struct Extent:
+        int rows, cols
+
+    cdef struct Patch:
+        char* data
+        Size rows, cols, row_step, col_step, top, left
+
+    cdef struct Depthwise:
+        Patch x, y
+        char* taps
+        Size tap_rows, tap_cols, tap_step, row_stride, col_stride, channels
+        bint is_double
+
     cdef enum:
         most_block_rows, box_fan, most_streamed_rows
 
     cdef cppclass Table:
         const char* name
-        int tile_rows, panel_bytes, most_sorted
+        int tile_rows, vector_bytes, panel_bytes, most_sorted
         int query_levels, reference_bias
 
         Panels pack(const Matrix& b, bint as_double, char* out) const
@@ -94,6 +144,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
         uint64_t bits_at_most(const double* values, Size count, double limit) const
         Size count_at_most(const Matrix& row, double limit) const
         float bound_kth(const float* values, Size count, Size k, float known) const
+        void add_row(const Matrix& row, char* sums) const
         double total(const double* values, Size count) const
 
         void distances_to_panels(
@@ -165,6 +216,14 @@ cdef extern from "table.h" namespace "mlk" nogil:
             double constant, double* scratch, double* out
         ) const
         void softmax_columns(const Matrix& logits, const double* weights, double* log_totals, int64_t* winners) const
+
+        void gather_box(const Box&) const
+        void scatter_box(const Box&) const
+        void multiply_indirect(const Indirect&, const Ending&) const
+        void spread_tiles(const Tiles&) const
+        bint collect_tiles(const Tiles&, const Extent* extents, const Ending&, cpp_bool* failed) const
+        void depthwise(const Depthwise&, const Ending&) const
+        void depthwise_gradient(const Depthwise&) const
 
     const Table* const* usable_tables()
 

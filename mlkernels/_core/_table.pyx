@@ -20,3 +20,4 @@ if INSTRUCTION_SET not in USABLE_INSTRUCTION_SETS:
 
 table = usable_tables()[<int>USABLE_INSTRUCTION_SETS.index(INSTRUCTION_SET)]
 HAS_BYTE_PRODUCT = table.query_levels > 0
+VECTOR_BYTES = table.vector_bytes

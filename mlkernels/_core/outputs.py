@@ -1,0 +1,20 @@
+"""Arrays for results."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ._arrays import misalignment
+from .machine import require_memory
+from .types import Floats
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any], purpose: str = "the result") -> Floats:
+    """Starts on a cache line, so that no vector has to straddle two."""
+    n_bytes = math.prod(shape) * dtype.itemsize
+    if n_bytes < 4096:
+        return np.empty(shape, dtype)
+    require_memory(n_bytes, purpose)
+    room = np.empty(n_bytes + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, -misalignment(room) % 64)

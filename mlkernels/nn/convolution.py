@@ -1,0 +1,301 @@
+"""Convolutions with the meaning of `torch.nn.functional`'s, on NumPy arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._core.checks import FLOAT64, as_choice
+from .._core.outputs import aligned_empty
+from .._core.saving import FORMAT_VERSION, check_format, public
+from .._core.types import ArrayLike, Floats
+from . import passes
+from ._filters import Filters
+from .geometry import (
+    Geometry,
+    Options,
+    Padding,
+    Pair,
+    PerAxis,
+    as_bias,
+    as_given,
+    as_images,
+    as_options,
+    as_pair,
+    as_weight,
+    is_channels_last,
+    require_channels,
+)
+
+Gradients: TypeAlias = tuple[Floats | None, Floats | None, Floats | None]
+
+ACTIVATIONS = {"relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
+
+
+def conv2d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    n_jobs: int | None = None,
+) -> Floats:
+    """The cross-correlation of images with filters.
+
+    Parameters
+    ----------
+    x
+        ([batch,] channels, height, width). If its strides are channels-last, so are the result's.
+    weight
+        (output channels, channels / groups, kernel height, kernel width).
+    stride, dilation
+        One number, or one per axis.
+    padding
+        Zeros around the image: one number, one per axis, ((top, bottom), (left, right)), "valid" for
+        none, or "same" for an output of ceil(size / stride), with any odd pixel at the end.
+
+    The result is float32 if `x` and `weight` both are, and float64 otherwise.
+    """
+    return convolve(x, weight, bias, as_options(stride, padding, dilation, groups, 2), 2, n_jobs)
+
+
+def conv1d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    n_jobs: int | None = None,
+) -> Floats:
+    """As `conv2d`, for `x` of ([batch,] channels, length). `padding=[(k - 1, 0)]` makes it causal."""
+    return convolve(x, weight, bias, as_options(stride, padding, dilation, groups, 1), 1, n_jobs)
+
+
+@public("mlkernels")
+class Conv2d:
+    """A layer to call on many inputs. It copies its weights, and packs them once, when first needed.
+
+    The arguments are those of `conv2d`, and `activation` may be "relu" or "relu6". Several threads
+    may call it at once.
+    """
+
+    def __init__(
+        self,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        *,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        activation: str | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._options = as_options(stride, padding, dilation, groups, 2)
+        self._weight = np.array(as_weight(weight, self._options.groups, 2))
+        self._bias = None if bias is None else np.array(as_bias(bias, len(self._weight)))
+        self._activation = activation if activation is None else as_choice(activation, "activation", ACTIVATIONS)
+        self._n_jobs = n_jobs
+        self._prepared: dict[np.dtype[Any], tuple[Floats, Floats | None, dict[passes.Packing, Filters]]] = {}
+
+    def __call__(self, x: ArrayLike) -> Floats:
+        images, is_batch = as_images(x, "x", 2)
+        dtype = common_type(images, self._weight)
+        if dtype not in self._prepared:
+            self._prepared[dtype] = self._weight.astype(dtype, copy=False), bias_as(self._bias, dtype), {}
+        weight, bias, kept = self._prepared[dtype]
+        limits = None if self._activation is None else ACTIVATIONS[self._activation]
+        images = images.astype(dtype, copy=False)
+        y = outputs_of(images, weight, bias, self._options, is_channels_last(images), self._n_jobs, limits, kept)
+        return y if is_batch else y[0]
+
+    def __repr__(self) -> str:
+        n_out, n_in, rows, cols = self._weight.shape
+        return f"<Conv2d of {n_in * self._options.groups} to {n_out} channels, {rows}x{cols}>"
+
+    # Packed weights depend on the CPU, so only what the caller gave is saved.
+    def __getstate__(self) -> dict[str, Any]:
+        stride, sides, dilation, groups = self._options
+        return {
+            "format": FORMAT_VERSION,
+            "weight": self._weight,
+            "bias": self._bias,
+            "stride": stride,
+            "padding": sides or "same",
+            "dilation": dilation,
+            "groups": groups,
+            "activation": self._activation,
+            "n_jobs": self._n_jobs,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        arguments = dict(state)
+        check_format(arguments.pop("format", None), self)
+        Conv2d.__init__(self, **arguments)
+
+
+def conv2d_backward(
+    grad_output: ArrayLike,
+    x: ArrayLike,
+    weight: ArrayLike,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    output_mask: Sequence[bool] = (True, True, True),
+    n_jobs: int | None = None,
+) -> Gradients:
+    """The gradients of `x`, `weight` and the bias, given that of the result of `conv2d`.
+
+    `output_mask` says which of the three to compute; the others are None. Each is laid out like its array.
+    """
+    options = as_options(stride, padding, dilation, groups, 2)
+    if len(output_mask) != 3:
+        raise ValueError(f"output_mask must hold three flags, for x, weight and bias, not {output_mask!r}")
+    (images, is_batch), dy = as_images(x, "x", 2), as_images(grad_output, "grad_output", 2)[0]
+    images, filters, dy = in_common_type(images, as_weight(weight, options.groups, 2), dy)
+    dx, dw, db = gradients_of(dy, images, filters, options, output_mask, n_jobs)
+    return dx if dx is None or is_batch else dx[0], dw, db
+
+
+def conv_transpose2d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    output_padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    n_jobs: int | None = None,
+) -> Floats:
+    """The input gradient of `conv2d`, as a layer. `weight` is (channels, output channels / groups, rows, columns).
+
+    `padding` is cut from the result, and `output_padding` is added to its end. "same" gives size * stride.
+    """
+    options, (images, is_batch) = as_options(stride, padding, dilation, groups, 2), as_images(x, "x", 2)
+    images, filters = in_common_type(images, as_weight(weight, options.groups, 2))
+    offsets = bias_as(as_bias(bias, filters.shape[1] * options.groups), images.dtype)
+    extra = as_pair(output_padding, "output_padding", 0, 2)
+    y = spread(images, filters, offsets, options, extra, is_channels_last(images), n_jobs)
+    return y if is_batch else y[0]
+
+
+def convolve(
+    x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None, options: Options, n_axes: int, n_jobs: int | None
+) -> Floats:
+    images, is_batch = as_images(x, "x", n_axes)
+    images, filters = in_common_type(images, as_weight(weight, options.groups, n_axes))
+    offsets = bias_as(as_bias(bias, len(filters)), images.dtype)
+    return as_given(outputs_of(images, filters, offsets, options, is_channels_last(images), n_jobs), n_axes, is_batch)
+
+
+def outputs_of(
+    x: Floats,
+    weight: Floats,
+    bias: Floats | None,
+    options: Options,
+    channels_last: bool,
+    n_jobs: int | None,
+    limits: tuple[float, float] | None = None,
+    kept: dict[passes.Packing, Filters] | None = None,
+) -> Floats:
+    geometry, shape = fit(x, weight, options)
+    y = empty_images(shape, x.dtype, channels_last)
+    if len(y):
+        passes.forward(x, passes.grouped(weight, options.groups), y, geometry, n_jobs, bias, limits, kept)
+    return y
+
+
+def spread(
+    x: Floats,
+    weight: Floats,
+    bias: Floats | None,
+    options: Options,
+    extra: Pair,
+    channels_last: bool,
+    n_jobs: int | None,
+) -> Floats:
+    """The transposed layer."""
+    require_channels(x, len(weight), options.groups)
+    size = options.transposed_size(x.shape[2:], weight.shape[2:], extra)
+    y = empty_images((len(x), weight.shape[1] * options.groups, *size), x.dtype, channels_last)
+    if len(y):
+        geometry = options.fit(size, weight.shape[2:])[0]
+        passes.input_gradient(x, passes.grouped(weight, options.groups), y, geometry, n_jobs, bias)
+    return y
+
+
+def transposed_gradients_of(
+    dy: Floats, x: Floats, weight: Floats, options: Options, wanted: Sequence[bool], n_jobs: int | None
+) -> Gradients:
+    """For `spread`, whose inputs and outputs are a plain layer's outputs and inputs. The batch is not empty."""
+    geometry = options.fit(dy.shape[2:], weight.shape[2:])[0]
+    dx, dw, db = empty_gradients(x, weight, dy.shape[1], wanted)
+    if dx is not None:
+        passes.forward(dy, passes.grouped(weight, options.groups), dx, geometry, n_jobs)
+    if dw is not None:
+        passes.weight_gradient(dy, x, passes.grouped(dw, options.groups), geometry, n_jobs)
+    if db is not None:
+        passes.bias_gradient(dy, db, n_jobs)
+    return dx, dw, db
+
+
+def gradients_of(
+    dy: Floats, x: Floats, weight: Floats, options: Options, wanted: Sequence[bool], n_jobs: int | None
+) -> Gradients:
+    geometry, shape = fit(x, weight, options)
+    if dy.shape != shape:
+        raise ValueError(f"grad_output must have the shape of the result, {shape}, not {dy.shape}")
+    dx, dw, db = empty_gradients(x, weight, len(weight), wanted)
+    if len(x) and dx is not None:
+        passes.input_gradient(dy, passes.grouped(weight, options.groups), dx, geometry, n_jobs)
+    if len(x) and dw is not None:
+        passes.weight_gradient(x, dy, passes.grouped(dw, options.groups), geometry, n_jobs)
+    if len(x) and db is not None:
+        passes.bias_gradient(dy, db, n_jobs)
+    return dx, dw, db
+
+
+def empty_gradients(x: Floats, weight: Floats, channels: int, wanted: Sequence[bool]) -> Gradients:
+    """An empty batch leaves nothing to compute, and gets zeros."""
+    allocate = np.empty_like if len(x) else np.zeros_like
+    dx = empty_images(x.shape, x.dtype, is_channels_last(x)) if wanted[0] else None
+    dw = allocate(weight) if wanted[1] else None
+    return dx, dw, allocate(weight, shape=channels) if wanted[2] else None
+
+
+def fit(x: Floats, weight: Floats, options: Options) -> tuple[Geometry, tuple[int, int, int, int]]:
+    require_channels(x, weight.shape[1] * options.groups, options.groups)
+    geometry, (rows, cols) = options.fit(x.shape[2:], weight.shape[2:])
+    return geometry, (len(x), len(weight), rows, cols)
+
+
+def empty_images(shape: tuple[int, ...], dtype: np.dtype[Any], channels_last: bool) -> Floats:
+    if channels_last:
+        return aligned_empty((shape[0], shape[2], shape[3], shape[1]), dtype).transpose(0, 3, 1, 2)
+    return aligned_empty(shape, dtype)
+
+
+def common_type(x: Floats, weight: Floats) -> np.dtype[Any]:
+    return x.dtype if x.dtype is weight.dtype else FLOAT64
+
+
+def in_common_type(x: Floats, weight: Floats, *others: Floats) -> list[Floats]:
+    dtype = common_type(x, weight)
+    return [array.astype(dtype, copy=False) for array in (x, weight, *others)]
+
+
+def bias_as(bias: Floats | None, dtype: np.dtype[Any]) -> Floats | None:
+    return None if bias is None else np.ascontiguousarray(bias, dtype)

@@ -1,0 +1,178 @@
+"""The three passes of a convolution on checked arrays, and the choice of algorithm for each.
+
+Costs are in multiply-adds of one vector. The choice depends on shapes alone, never on threads.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core._jobs import threads_for
+from .._core._reductions import largest_magnitude
+from .._core._table import VECTOR_BYTES
+from .._core.types import Floats
+from ._blocks import Blocks
+from ._depthwise import Depthwise, DepthwiseGradient
+from ._direct import Direct, DirectGradient
+from ._filters import Filters
+from ._winograd import Winograd, WinogradGradient
+from .geometry import Geometry, Pair
+
+NANOSECONDS_PER_COST = 0.25
+# Terms that are summed in one go. Winograd's rounding grows faster, and fewer keep it in bounds.
+DIRECT_DEPTH, WINOGRAD_DEPTH = 576, 64
+# With this few pixels or tiles, each slab of filters is used once, and is best packed just then.
+FEW_PIXELS, FEW_TILES = 256, 36
+
+
+class Packing(NamedTuple):
+    """The arguments of `Filters`."""
+
+    most_channels: int
+    one_panel: bool = False
+    side: int = 0
+    strides: Pair = (1, 1)
+
+
+class Plan(NamedTuple):
+    forward: type[Blocks]
+    gradient: type[Blocks]
+    packing: Packing
+    packs_ahead: bool
+    cost: float
+
+
+def plan_for(
+    weight: Floats, out_shape: tuple[int, ...], geometry: Geometry, is_kept: bool, may_transform: bool = True
+) -> Plan:
+    """`weight` is groups x outputs x inputs x rows x columns; `is_kept` says that its packing is free."""
+    groups, n_out, n_in, tap_rows, tap_cols = weight.shape
+    lanes, taps, pixels = (
+        VECTOR_BYTES // weight.itemsize,
+        tap_rows * tap_cols,
+        out_shape[0] * out_shape[2] * out_shape[3],
+    )
+    if n_out == n_in == 1:
+        return Plan(Depthwise, DepthwiseGradient, Packing(1, True), True, pixels * -(-groups // lanes) * (taps + 12))
+    vectors = groups * -(-n_out // lanes)
+    cost = vectors * (pixels * (n_in * taps + 8) + (0 if is_kept else 6 * n_in * taps))
+    direct = Plan(Direct, DirectGradient, Packing(max(1, DIRECT_DEPTH // taps)), is_kept or pixels > FEW_PIXELS, cost)
+    if tap_cols == 1 or not may_transform:
+        return direct
+
+    row_stride, row_phases = dense_form(tap_rows, geometry.stride[0], geometry.dilation[0])
+    col_stride, col_phases = dense_form(tap_cols, geometry.stride[1], geometry.dilation[1])
+    side = max(-(-tap_rows // row_stride), -(-tap_cols // col_stride))
+    if not 2 <= side <= 5 or row_stride * col_stride > 16:
+        return direct
+    points, tile_rows = (6, 1) if tap_rows == 1 else (36, 7 - side)
+    tiles = out_shape[0] * row_phases * -(-out_shape[2] // (row_phases * tile_rows))
+    tiles *= col_phases * -(-out_shape[3] // (col_phases * (7 - side)))
+    depth, input_vectors = n_in * row_stride * col_stride, groups * row_stride * -(-n_in * col_stride // lanes)
+    # Filters too large for the cache come from memory no faster than they can be transformed.
+    packs_ahead = tiles > FEW_TILES or (is_kept and vectors * depth * points * VECTOR_BYTES < 12e6)
+    cost = points * (
+        tiles * (vectors * (depth + 9) + 9 * input_vectors) + vectors * depth * (2 if is_kept and packs_ahead else 6)
+    )
+    if cost > 0.9 * direct.cost:
+        return direct
+    most_channels = max(1, WINOGRAD_DEPTH // (row_stride * col_stride * (1 if packs_ahead else 2)))
+    return Plan(
+        Winograd, WinogradGradient, Packing(most_channels, False, side, (row_stride, col_stride)), packs_ahead, cost
+    )
+
+
+def dense_form(taps: int, stride: int, dilation: int) -> Pair:
+    """The stride within a phase of a dilated axis, and the number of phases; see `_blocks.pyx`."""
+    common = math.gcd(stride, dilation)
+    return (1, 1) if taps == 1 else (stride // common, dilation // common)
+
+
+def grouped(weight: Floats, groups: int) -> Floats:
+    return weight.reshape(groups, -1, *weight.shape[1:])
+
+
+def filters_for(weight: Floats, packing: Packing) -> Filters:
+    return Filters(weight.swapaxes(0, 1) if packing.one_panel else weight, *packing)
+
+
+def forward(
+    x: Floats,
+    weight: Floats,
+    y: Floats,
+    geometry: Geometry,
+    n_jobs: int | None,
+    bias: Floats | None = None,
+    limits: tuple[float, float] | None = None,
+    kept: dict[Packing, Filters] | None = None,
+) -> None:
+    """Fills `y`, which is not empty, from `grouped` weights. Their packed forms go into `kept`, if given."""
+    plan = plan_for(weight, y.shape, geometry, kept is not None)
+    filters = None if kept is None else kept.get(plan.packing)
+    if filters is None or not plan.packs_ahead:
+        filters = filters_for(weight, plan.packing)
+        if plan.packs_ahead:
+            filters.prepare(n_jobs)
+            if kept is not None:
+                kept[plan.packing] = filters
+    plan.forward(filters, x, y, geometry, bias, limits).compute(threads_for(plan.cost * NANOSECONDS_PER_COST, n_jobs))
+
+
+def weight_gradient(x: Floats, dy: Floats, dw: Floats, geometry: Geometry, n_jobs: int | None) -> None:
+    """Fills `dw`, which is `grouped` and dense."""
+    for may_transform in True, False:
+        plan = plan_for(dw, dy.shape, geometry, False, may_transform)
+        packing = plan.packing
+        if packing.side:
+            packing = packing._replace(most_channels=max(1, WINOGRAD_DEPTH // math.prod(packing.strides)))
+        plan.gradient(filters_for(dw, packing), x, dy, geometry).compute(
+            threads_for(plan.cost * NANOSECONDS_PER_COST, n_jobs)
+        )
+        if not packing.side or math.isfinite(largest_magnitude(dw.ravel("K")[None], n_jobs)):
+            return
+
+
+def bias_gradient(dy: Floats, db: Floats, n_jobs: int | None) -> None:
+    """A bias is a depthwise filter of one tap, on an image of ones."""
+    ones = np.ndarray(dy.shape, dy.dtype, np.ones_like(db), 0, (0, dy.itemsize, 0, 0))
+    weight_gradient(ones, dy, db.reshape(-1, 1, 1, 1, 1), Geometry((1, 1), (0, 0), (1, 1)), n_jobs)
+
+
+class Phase(NamedTuple):
+    """Every stride-th input of an axis, the taps that reach those, and the dense layer that they make."""
+
+    inputs: slice
+    taps: slice
+    padding: int
+    dilation: int
+
+
+def phases_of(size: int, taps: int, stride: int, padding: int, dilation: int) -> list[Phase]:
+    """Tap j carries output i to input i * stride - padding + j * dilation, so a phase has every few taps, reversed."""
+    common = math.gcd(stride, dilation)
+    apart, phases = stride // common, []
+    for last in range(taps - 1, max(taps - 1 - apart, -1), -1):
+        shift, first = divmod(last * dilation - padding, stride)
+        if first < size:
+            phases.append(Phase(slice(first, None, stride), slice(last, None, -apart), shift, dilation // common))
+    return phases
+
+
+def input_gradient(
+    dy: Floats, weight: Floats, dx: Floats, geometry: Geometry, n_jobs: int | None, bias: Floats | None = None
+) -> None:
+    """Fills `dx`, which is not empty. This is the transposed convolution: one forward pass for each phase."""
+    rows, cols = (
+        phases_of(dx.shape[2 + axis], weight.shape[3 + axis], *(pair[axis] for pair in geometry)) for axis in (0, 1)
+    )
+    if len(rows) < min(geometry.stride[0], dx.shape[2]) or len(cols) < min(geometry.stride[1], dx.shape[3]):
+        dx[...] = 0 if bias is None else bias[:, None, None]  # no tap reaches some inputs
+    for row in rows:
+        for col in cols:
+            dense = Geometry((1, 1), (row.padding, col.padding), (row.dilation, col.dilation))
+            forward(
+                dy, weight[..., row.taps, col.taps].swapaxes(1, 2), dx[..., row.inputs, col.inputs], dense, n_jobs, bias
+            )

@@ -1,0 +1,5 @@
+"""Functions with the signatures of `torch.nn.functional`, on our kernels. Tensors are not copied."""
+
+from ._convolution import conv1d, conv2d, conv_transpose2d
+
+__all__ = ["conv1d", "conv2d", "conv_transpose2d"]

@@ -1,0 +1,132 @@
+"""Convolutions with autograd. torch itself serves other devices and types, second derivatives, and bad arguments."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..nn import convolution
+from ..nn.geometry import Options, Pair, PerAxis, as_options, as_pair, is_channels_last
+from ._tensors import array_of, can_serve, needs_graph, tensor_of
+
+
+class Layer(NamedTuple):
+    options: Options
+    output_padding: Pair | None  # for a transposed layer
+
+    def run(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        images, filters = array_of(x), array_of(weight)
+        # torch lays the result out channels-last if either argument is.
+        channels_last = is_channels_last(images) or is_channels_last(filters)
+        arrays = images, filters, convolution.bias_as(array_of(bias), images.dtype)
+        if self.output_padding is None:
+            y = convolution.outputs_of(*arrays, self.options, channels_last, torch.get_num_threads())
+        else:
+            y = convolution.spread(*arrays, self.options, self.output_padding, channels_last, torch.get_num_threads())
+        return torch.from_numpy(y)
+
+    def gradients(self, dy: Tensor, x: Tensor, weight: Tensor, wanted: tuple[bool, ...]) -> Any:
+        arrays = array_of(dy), array_of(x), array_of(weight)
+        find = convolution.gradients_of if self.output_padding is None else convolution.transposed_gradients_of
+        return map(tensor_of, find(*arrays, self.options, wanted, torch.get_num_threads()))
+
+    def stock_gradients(self, dy: Tensor, x: Tensor, weight: Tensor, wanted: tuple[bool, ...]) -> Any:
+        stride, _, dilation, groups = self.options
+        is_transposed, extra = self.output_padding is not None, self.output_padding or (0, 0)
+        padding = self.options.fit((dy if is_transposed else x).shape[2:], weight.shape[2:])[0].padding
+        size = x.shape[2:]
+        if self.options.sides is None:  # "same" may pad one more pixel at the end
+            odd = [(taps - 1) * apart % 2 for taps, apart in zip(weight.shape[2:], dilation, strict=True)]
+            x = functional.pad(x, (0, odd[1], 0, odd[0]))
+        dx, dw, db = torch.ops.aten.convolution_backward(
+            dy, x, weight, [dy.shape[1]], stride, padding, dilation, is_transposed, extra, groups, wanted
+        )
+        return dx[..., : size[0], : size[1]] if wanted[0] else None, dw, db
+
+
+class Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, layer: Layer) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.layer = layer
+        return layer.run(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        is_ours = not torch.is_grad_enabled() and can_serve(dy)
+        find = ctx.layer.gradients if is_ours else ctx.layer.stock_gradients
+        return *find(dy, *ctx.saved_tensors, ctx.needs_input_grad[:3]), None
+
+
+def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, n_axes: int, *arguments: Any) -> Tensor | None:
+    """None if the call is torch's. The arguments are stride, padding, dilation, groups and any output padding."""
+    if not can_serve(x, weight, bias) or weight.ndim != n_axes + 2 or x.ndim - n_axes not in (1, 2):
+        return None
+    try:
+        options = as_options(arguments[0], arguments[1], arguments[2], arguments[3], n_axes)
+        layer = Layer(options, as_pair(arguments[4], "output_padding", 0, 2) if arguments[4:] else None)
+        channels = weight.shape[1] * options.groups if arguments[4:] else len(weight)
+        is_refused_by_torch = (isinstance(arguments[1], str) and arguments[4:]) or (
+            options.stride != (1, 1) if options.sides is None else any(a != b for a, b in options.sides)
+        )
+        if is_refused_by_torch or not (x.numel() and weight.numel()) or len(weight) % options.groups:
+            return None
+        if bias is not None and bias.shape != (channels,):
+            return None
+        is_batch = x.ndim == n_axes + 2
+        images = x if is_batch else x[None]
+        images, weight = (images, weight) if n_axes == 2 else (images.unsqueeze(2), weight.unsqueeze(2))
+        if needs_graph(x, weight, bias):
+            y: Tensor = Convolution.apply(images, weight, bias, layer)  # type: ignore[no-untyped-call]
+        else:
+            y = layer.run(images, weight, bias)
+    except (TypeError, ValueError):
+        return None
+    y = y if n_axes == 2 else y.squeeze(2).contiguous()
+    return y if is_batch else y[0]
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: str | PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`torch.nn.functional.conv2d`."""
+    y = convolve(input, weight, bias, 2, stride, padding, dilation, groups)
+    return functional.conv2d(input, weight, bias, stride, padding, dilation, groups) if y is None else y
+
+
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: str | PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`torch.nn.functional.conv1d`."""
+    y = convolve(input, weight, bias, 1, stride, padding, dilation, groups)
+    return functional.conv1d(input, weight, bias, stride, padding, dilation, groups) if y is None else y
+
+
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+) -> Tensor:
+    """`torch.nn.functional.conv_transpose2d`."""
+    y = convolve(input, weight, bias, 2, stride, padding, dilation, groups, output_padding)
+    if y is None:
+        return functional.conv_transpose2d(input, weight, bias, stride, padding, output_padding, groups, dilation)
+    return y

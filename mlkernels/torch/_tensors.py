@@ -1,0 +1,58 @@
+"""Which calls our kernels may serve, and how their arrays get there and back."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from .._core.types import Floats
+
+FLOATS = torch.float32, torch.float64
+PLAIN_TYPES = Tensor, torch.nn.Parameter
+
+
+def is_plain(tensor: object, dtype: torch.dtype) -> bool:
+    """Values in ordinary memory, with no behaviour of their own."""
+    return (
+        isinstance(tensor, Tensor)
+        and type(tensor) in PLAIN_TYPES
+        and tensor.dtype is dtype
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and not (tensor.is_nested or tensor.is_neg())
+    )
+
+
+def is_eager() -> bool:
+    """Not if torch has to see each operation: to trace it, transform it or choose its precision."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch.is_autocast_enabled("cpu")
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or forward_ad._current_level >= 0
+    )
+
+
+def can_serve(first: object, *others: object, dtypes: tuple[torch.dtype, ...] = FLOATS) -> bool:
+    """None stands for an optional tensor that is left out."""
+    return (
+        is_eager()
+        and isinstance(first, Tensor)
+        and first.dtype in dtypes
+        and all(tensor is None or is_plain(tensor, first.dtype) for tensor in (first, *others))
+    )
+
+
+def needs_graph(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
+
+
+def array_of(tensor: Tensor | None) -> Any:
+    return None if tensor is None else tensor.numpy(force=True)
+
+
+def tensor_of(array: Floats | None) -> Any:
+    return None if array is None else torch.from_numpy(array)
