@@ -59,10 +59,22 @@ __attribute__((noinline)) void for_strips(const Depthwise d, Body body) {
     }
 }
 
+// Strips hop from pixel to pixel, which the hardware prefetcher cannot follow. This asks for the next row's share.
+template <class T, class S>
+MLK_INLINE void fetch_ahead(const Depthwise& d, const S& strip, const T* next_row, const T* out) {
+    for (Size i = 0; i < d.row_stride * d.col_stride && i < 4; ++i) {
+        const T* in = next_row + (d.col_stride == 1 ? i : i >> 1) * d.x.row_step +
+                      (strip.first_col + d.x.left + (d.col_stride == 1 ? 0 : i & 1) * strip_outputs) * d.x.col_step;
+        MLK_UNROLL for (int p = 0; p < strip_outputs; ++p) __builtin_prefetch(in + p * d.x.col_step, 0, 2);
+    }
+    MLK_UNROLL for (int p = 0; p < strip_outputs; ++p) __builtin_prefetch(out + d.y.row_step + p * d.y.col_step, 0, 2);
+}
+
 template <class T, int Taps, int Stride>
 void depthwise_as(const Depthwise d, const Ending ending) {
     for_strips<T, Taps, Stride>(d, [=](auto strip, const T* in, const T* taps, Size n_rows, T* out, Size c) MLK_LAMBDA {
         Vector<T> sums[strip_outputs] = {};
+        fetch_ahead(d, strip, in + n_rows * d.x.row_step, out);
         for (Size i = 0; i < n_rows; ++i, in += d.x.row_step)
             for (Size tap = 0; tap < (Stride ? Taps : d.tap_cols); tap += Taps) {
                 Vector<T> weights[Taps];
@@ -81,6 +93,7 @@ template <class T, int Taps, int Stride>
 void depthwise_gradient_as(const Depthwise d) {
     for_strips<T, Taps, Stride>(d, [=](auto strip, const T* in, T* taps, Size n_rows, const T* out, Size) MLK_LAMBDA {
         Vector<T> slopes[strip_outputs];
+        fetch_ahead(d, strip, in + n_rows * d.x.row_step, out);
         MLK_UNROLL for (int p = 0; p < strip_outputs; ++p)
             slopes[p] = strip.has_output(p) ? load(out + p * d.y.col_step, strip.n()) : Vector<T>{};
         for (Size i = 0; i < n_rows; ++i, in += d.x.row_step)

@@ -29,13 +29,16 @@ __attribute__((noinline)) void indirect_tiles(const Indirect& p, const Ending& e
         const T* left[Rows];
         T* out[Rows];
         MLK_UNROLL for (int r = 0; r < Rows; ++r) left[r] = reinterpret_cast<const T*>(p.a) + p.rows[first + r];
-        // Each tile asks for a line of the next right factor per step.
+        // Each step asks for a line of the next right factor, and for one from the list.
         const char* ahead =
             p.ahead + min<Size>(first / tile_rows, b_step / lanes<T> * MLK_VECTOR_BYTES / 64) * depth * 64;
+        const char** wanted = p.lines->next;
+        p.lines->next = min(wanted + depth, p.lines->end);
         Vector<T> sums[Rows][Vectors];
         tile<Rows, Vectors>(
             [&](int r, Size k) MLK_LAMBDA {
                 if (r == 0) __builtin_prefetch(ahead + 64 * k, 0, 2);
+                if (r == Rows / 2) __builtin_prefetch(wanted[k], 0, 2);
                 return left[r][terms[k]];
             },
             reinterpret_cast<const T*>(p.b), b_step, depth, from_zero, product_step, [&](int r, auto& row) MLK_LAMBDA {

@@ -119,6 +119,11 @@ struct Ending {
     double low, high;
 };
 
+// Cache lines to fetch while a product runs. There are `depth` more entries after the end.
+struct Lines {
+    const char **next, **end;
+};
+
 // See indirect.h. Offsets count elements. With no `out_rows`, the rows of the output are `b_step` apart.
 struct Indirect {
     const char* a;
@@ -128,6 +133,7 @@ struct Indirect {
     Size b_step, width;
     char* out;
     const Size* out_rows;
+    Lines* lines;
     bool accumulates, is_double;
 };
 

@@ -90,6 +90,10 @@ cdef extern from "table.h" namespace "mlk" nogil:
         bint clamps
         double low, high
 
+    cdef struct Lines:
+        const char** next
+        const char** end
+
     cdef struct Indirect:
         const char* a
         const Size* rows
@@ -100,6 +104,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
         Size b_step, width
         char* out
         const Size* out_rows
+        Lines* lines
         bint accumulates, is_double
 
     cdef struct Tiles:

@@ -1,5 +1,5 @@
 from .._core._jobs cimport Arena
-from .._core._table cimport Extent, Patch, Size
+from .._core._table cimport Extent, Lines, Patch, Size
 from ._blocks cimport Block, Blocks
 from ._filters cimport Filters, Place
 
@@ -24,6 +24,8 @@ cdef struct Workspace:
     char* outputs
     Size* terms
     Listing pixels
+    Lines* lines
+    const char** line_room
 
 
 cdef class Direct(Blocks):
@@ -31,6 +33,11 @@ cdef class Direct(Blocks):
 
     cdef Share share_at(self, Size index) noexcept nogil
     cdef Workspace lay_out(self, Arena* arena, Size out_channels) noexcept nogil
+    cdef Size deepest(self) noexcept nogil
+    cdef void want(self, const Workspace* space, Size index, bint is_input, Size channel, Size channels) noexcept nogil
+    cdef void want_next(self, const Workspace* space, Size index) noexcept nogil
+    cdef void want_both(self, const Workspace* space, Size index, Place place, Size last_panel) noexcept nogil
+    cdef void seal(self, const Workspace* space) noexcept nogil
     cdef Patch input_steps(self) noexcept nogil
     cdef Patch output_steps(self, Size pitch) noexcept nogil
     cdef void list_tiles(self, Listing* listing, Block block, Size pitch) noexcept nogil

@@ -8,16 +8,40 @@ The two lists, of pixels and of taps, only change places between the two.
 
 from libc.string cimport memset
 
+from .._core._arrays cimport Tensor
 from .._core._jobs cimport Worker, measuring_arena, take
-from .._core._table cimport Ending, Indirect, table
+from .._core._table cimport Box, BoxAxis, Ending, Indirect, table
 
 
 cdef enum:
     INPUT_BYTES = 1 << 18  # of a block's chunk; with a slab and the outputs, it stays in L2
     OUTPUT_BYTES = 1 << 18
     MOST_PIXELS = 1024
+    MOST_LINES = 6144  # fetched ahead in one task
+    CACHED_VALUES = 1 << 19  # a smaller image is not worth fetching ahead
     TASK_CHANNELS = 256
     GRADIENT_PIXELS = 256  # a panel of their gradients is read once for each tile of taps
+
+
+cdef const char** list_lines(Box box, const char** out, const char** end) noexcept nogil:
+    """Of a patch whose channels or rows are contiguous. Returns the end of the list."""
+    cdef Size i, j, size = 8 if box.is_double else 4
+    cdef BoxAxis slow = box.axes[1], middle = box.axes[2], run = BoxAxis(box.channels, box.channel_step, 0)
+    cdef const char* line
+    cdef const char* last
+    if run.outer_step != 1:
+        slow, middle, run = run, slow, middle
+    if middle.outer_step == run.size * run.outer_step:
+        run.size, middle.size = run.size * middle.size, 1
+    for i in range(slow.size if 0 < run.outer_step <= 4 else 0):
+        for j in range(middle.size):
+            line = box.outer + (i * slow.outer_step + j * middle.outer_step) * size
+            last = line + min(run.size * run.outer_step * size, (end - out - 1) * 64)
+            line -= <size_t>line % 64
+            while line < last and out < end:
+                out[0] = line
+                out, line = out + 1, line + 64
+    return out
 
 
 cdef class Direct(Blocks):
@@ -51,6 +75,8 @@ cdef class Direct(Blocks):
         space.pixels.inputs = <Size*>take(arena, self.block_outputs(), sizeof(Size))
         space.pixels.outputs = <Size*>take(arena, self.block_outputs(), sizeof(Size))
         space.pixels.extents = NULL
+        space.lines = <Lines*>take(arena, 1, sizeof(Lines))
+        space.line_room = <const char**>take(arena, MOST_LINES + self.deepest(), sizeof(char*))
         return space
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
@@ -59,11 +85,58 @@ cdef class Direct(Blocks):
         cdef Share share = self.share_at(index)
         cdef Size first = share.first_panel * self.filters.width, channel = share.group * self.filters.n_out + first
         self.list_tiles(&space.pixels, share.block, pitch)
+        self.want_next(&space, index)
         if self.stages_outputs:
             self.multiply(self.filters, share, space.outputs, &space, worker.scratch)
             self.write_outputs(share.block, channel, min(pitch, self.filters.n_out - first), space.outputs, pitch)
         else:
             self.multiply(self.filters, share, self.y.data + channel * self.item_bytes, &space, worker.scratch)
+
+    cdef Size deepest(self) noexcept nogil:
+        """No product has more terms."""
+        return max(self.filters.chunk * self.filters.tap_rows * self.filters.tap_cols, self.block_outputs())
+
+    cdef void want(self, const Workspace* space, Size index, bint is_input, Size channel, Size channels) noexcept nogil:
+        """Lists the lines of a block's inputs or outputs, for the products to fetch while they compute."""
+        cdef const Tensor* image = &self.x if is_input else &self.y
+        cdef Block block = self.block_at(index)
+        cdef Size item
+        cdef Patch patch
+        if index < self.n_blocks and image.sizes[0] * image.sizes[1] * image.sizes[2] * image.sizes[3] > CACHED_VALUES:
+            for item in range(block.items):
+                patch = self.input_patch(block, item, channel) if is_input else self.output_patch(block, item, channel)
+                space.lines.end = list_lines(
+                    self.box_of(patch, image, channels, patch), space.lines.end, space.line_room + MOST_LINES
+                )
+
+    cdef void want_next(self, const Workspace* space, Size index) noexcept nogil:
+        """What a forward task will write, and what the next will read."""
+        cdef Share share = self.share_at(index)
+        cdef Size first = share.first_panel * self.filters.width, n_out = self.filters.n_out, n_in = self.filters.n_in
+        cdef Size tasks_per_block = self.n_ranges * self.filters.n_groups
+        space.lines[0] = Lines(space.line_room, space.line_room)
+        if self.stages_outputs or self.filters.side:
+            self.want(
+                space, index // tasks_per_block, False, share.group * n_out + first,
+                min(self.task_panels * self.filters.width, n_out - first),
+            )
+        if (index + 1) % self.n_ranges == 0:
+            self.want(space, (index + 1) // tasks_per_block, True, self.share_at(index + 1).group * n_in, n_in)
+        self.seal(space)
+
+    cdef void want_both(self, const Workspace* space, Size index, Place place, Size last_panel) noexcept nogil:
+        """What a gradient task will read of a block."""
+        cdef Size first = place.panel * self.filters.width, last = min(last_panel * self.filters.width, self.filters.n_out)
+        cdef Size channel = place.group * self.filters.n_in + place.chunk * self.filters.chunk
+        space.lines[0] = Lines(space.line_room, space.line_room)
+        self.want(space, index, True, channel, self.filters.chunk_size(place.chunk))
+        self.want(space, index, False, place.group * self.filters.n_out + first, last - first)
+        self.seal(space)
+
+    cdef void seal(self, const Workspace* space) noexcept nogil:
+        cdef Size i
+        for i in range(self.deepest()):
+            space.lines.end[i] = space.inputs
 
     cdef Patch input_steps(self) noexcept nogil:
         if self.stages_inputs:
@@ -122,6 +195,7 @@ cdef class Direct(Blocks):
         cdef Ending ending = Ending(NULL, False, 0, 0)
         product.rows, product.out_rows, product.count = space.pixels.inputs, space.pixels.outputs, space.pixels.count
         product.terms, product.b_step, product.is_double = space.terms, filters.width, self.item_bytes == 8
+        product.lines = space.lines
         self.list_taps(space.terms)
         for chunk in range(filters.n_chunks):
             place, product.a = Place(share.group, 0, chunk), space.inputs
@@ -167,7 +241,7 @@ cdef class DirectGradient(Direct):
         cdef Indirect product = Indirect(
             space.inputs, space.terms, space.pixels.inputs,
             self.filters.chunk_size(place.chunk) * self.rows.taps * self.cols.taps, 0, space.outputs, space.outputs,
-            width, 0, NULL, NULL, True, self.item_bytes == 8,
+            width, 0, NULL, NULL, space.lines, True, self.item_bytes == 8,
         )
         memset(sums, 0, self.task_panels * slab_bytes)
         memset(space.outputs, 0, self.block_outputs() * width * self.item_bytes)
@@ -176,6 +250,7 @@ cdef class DirectGradient(Direct):
             block = self.block_at(i)
             self.list_tiles(&space.pixels, block, width)
             self.stage_inputs(block, place, space.inputs)
+            self.want_both(&space, i + 1, Place(share.group, share.first_panel, place.chunk), share.last_panel)
             for panel in range(share.first_panel, share.last_panel if space.pixels.count else 0):
                 product.depth, product.width = space.pixels.count, self.filters.panel_size(panel)
                 self.gather_slopes(

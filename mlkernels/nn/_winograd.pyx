@@ -13,16 +13,16 @@ from libc.string cimport memset
 from libcpp cimport bool as cpp_bool
 
 from .._core._jobs cimport Arena, Worker, measuring_arena, round_up, take
-from .._core._table cimport Ending, Extent, Indirect, Patch, Size, Tiles, table
+from .._core._table cimport Ending, Extent, Indirect, Lines, Patch, Size, Tiles, table
 from ._blocks cimport Block
 from ._direct cimport Direct, Listing, Share, Workspace
 from ._filters cimport Filters, Place
 
-import os
-cdef Size POINT_BYTES = int(os.environ.get("PB", 640)) << 10  # of a block's V and M together, which stay in L2
-cdef Size FEWEST_TILES = int(os.environ.get("FT", 36))  # with fewer, the filters could not be fetched as fast as they are used
-cdef Size GRADIENT_TILES = int(os.environ.get("GT", 36))
+
 cdef enum:
+    POINT_BYTES = 640 << 10  # of a block's V and M together, which stay in L2
+    FEWEST_TILES = 36  # with fewer, the filters could not be fetched as fast as they are used
+    GRADIENT_TILES = 42
     MOST_TILES = 192
     MOST_POINT_BYTES = 1 << 22
 
@@ -34,6 +34,7 @@ cdef struct Points:
     char* inputs  # V
     char* outputs  # M
     cpp_bool* failed
+    Lines* lines
 
 
 cdef class Winograd(Direct):
@@ -50,7 +51,7 @@ cdef class Winograd(Direct):
         )
         self.tile_values = self.rows.stride * self.run_values
 
-    cdef Points lay_out_points(self, Arena* arena, Size n_chunks) noexcept nogil:
+    cdef Points lay_out_points(self, Arena* arena, Size n_chunks, Lines* lines) noexcept nogil:
         cdef Points points
         cdef Size n_points = self.filters.n_points
         points.tiles.inputs = <Size*>take(arena, self.n_tiles, sizeof(Size))
@@ -61,6 +62,7 @@ cdef class Winograd(Direct):
         points.inputs = <char*>take(arena, n_chunks * n_points * self.input_point_values, self.item_bytes)
         points.outputs = <char*>take(arena, n_points * self.output_point_values, self.item_bytes)
         points.failed = <cpp_bool*>take(arena, self.n_tiles, sizeof(cpp_bool))
+        points.lines = lines
         return points
 
     cdef void measure(self, Arena* arena, Size n_chunks) noexcept:
@@ -69,7 +71,7 @@ cdef class Winograd(Direct):
         self.input_point_values = round_up(self.n_tiles * self.tile_values, 2 * line) + line
         self.output_point_values = round_up(self.n_tiles * self.filters.width, 2 * line) + line
         self.lay_out(arena, self.filters.width)
-        self.lay_out_points(arena, n_chunks)
+        self.lay_out_points(arena, n_chunks, NULL)
 
     def compute(self, int threads):
         cdef Arena arena = measuring_arena()
@@ -121,12 +123,13 @@ cdef class Winograd(Direct):
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
         cdef Size chunk, panel, channel, channels, width = self.filters.width
         cdef Workspace space = self.lay_out(&worker.scratch, width)
-        cdef Points points = self.lay_out_points(&worker.scratch, self.filters.n_chunks)
+        cdef Points points = self.lay_out_points(&worker.scratch, self.filters.n_chunks, space.lines)
         cdef Share share = self.share_at(index)
         cdef Size chunk_bytes = self.filters.n_points * self.input_point_values * self.item_bytes
         cdef char* out
         self.list_tiles(&points.tiles, share.block, width)
         self.list_offsets(&points)
+        self.want_next(&space, index)
         for chunk in range(self.filters.n_chunks):
             self.spread_inputs(
                 share.block, Place(share.group, 0, chunk), space.inputs, &points, points.inputs + chunk * chunk_bytes
@@ -160,7 +163,7 @@ cdef class Winograd(Direct):
             inputs, points.tile_offsets, points.channel_offsets, points.tiles.count,
             self.filters.chunk_size(place.chunk) * self.rows.stride * self.cols.stride, slab, slab + slab_step,
             self.filters.width, round_up(self.filters.panel_size(place.panel), table.vector_bytes // self.item_bytes),
-            points.outputs, NULL, place.chunk > 0, self.item_bytes == 8,
+            points.outputs, NULL, points.lines, place.chunk > 0, self.item_bytes == 8,
         )
         for _ in range(self.filters.n_points):
             table.multiply_indirect(product, Ending(NULL, False, 0, 0))
@@ -198,7 +201,7 @@ cdef class WinogradGradient(Winograd):
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
         cdef Size i, item, width = self.filters.width, n_chunks = self.filters.n_chunks, n_panels = self.filters.n_panels
         cdef Workspace space = self.lay_out(&worker.scratch, width)
-        cdef Points points = self.lay_out_points(&worker.scratch, 1)
+        cdef Points points = self.lay_out_points(&worker.scratch, 1, space.lines)
         cdef char* sums = <char*>take(&worker.scratch, self.filters.slab_bytes(), 1)
         cdef Size group = index // (n_chunks * n_panels), part = group // self.filters.n_groups
         cdef Place place = Place(group % self.filters.n_groups, index // n_chunks % n_panels, index % n_chunks)
@@ -220,6 +223,7 @@ cdef class WinogradGradient(Winograd):
                 )
             table.spread_tiles(self.output_tiles(&points, space.outputs, channels))
             self.spread_inputs(block, place, space.inputs, &points, points.inputs)
+            self.want_both(&space, i + 1, place, place.panel + 1)
             if points.tiles.count:
                 self.add_points(place, &points, sums, has_sums)
                 has_sums = True
@@ -237,8 +241,8 @@ cdef class WinogradGradient(Winograd):
             points.outputs, points.outputs + point_bytes, self.filters.width,
             round_up(
                 self.filters.panel_size(place.panel), table.vector_bytes // self.item_bytes
-            ), sums, NULL, accumulates,
-            self.item_bytes == 8,
+            ), sums, NULL,
+            points.lines, accumulates, self.item_bytes == 8,
         )
         for _ in range(self.filters.n_points):
             table.multiply_indirect(product, Ending(NULL, False, 0, 0))

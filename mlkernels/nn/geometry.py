@@ -139,8 +139,8 @@ def require_channels(x: Floats, channels: int, groups: int) -> None:
 
 
 def is_channels_last(images: Floats) -> bool:
-    """One channel, or one pixel, lies the same either way, and counts as not."""
+    """An image of one pixel lies the same either way, and counts as not."""
     _, channels, rows, cols = images.shape
     _, channel_step, row_step, col_step = map(abs, images.strides)
     nearest_pixel = col_step if cols > 1 else row_step if rows > 1 else 0
-    return bool(channels > 1 and 0 < channel_step < nearest_pixel)
+    return bool(0 < channel_step < nearest_pixel or (channels == 1 and channel_step == nearest_pixel == images.itemsize))
