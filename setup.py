@@ -9,7 +9,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-AVX2 = ["-mavx2", "-mfma", "-mpopcnt"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mpopcnt"]
 INSTRUCTION_SETS = {
     "x86_64": {
         "avx2": AVX2,

@@ -44,7 +44,9 @@ def openvino(model, inputs):
 
     core = openvino.Core()
     settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": THREADS}
-    request = core.compile_model(core.read_model(model) if isinstance(model, bytes) else model, "CPU", settings).create_infer_request()
+    request = core.compile_model(
+        core.read_model(model) if isinstance(model, bytes) else model, "CPU", settings
+    ).create_infer_request()
     for number, array in enumerate(inputs.values()):
         request.get_input_tensor(number).data[...] = array
     return lambda: request.infer(share_outputs=True)[0]
@@ -57,4 +59,6 @@ def as_arrays(result):
 
 
 def are_close(ours, theirs):
-    return all(a.shape == b.shape and abs(a - b).max() <= 1e-3 * abs(b).max() for a, b in zip(ours, theirs, strict=True))
+    return all(
+        a.shape == b.shape and abs(a - b).max() <= 1e-3 * abs(b).max() for a, b in zip(ours, theirs, strict=True)
+    )

@@ -30,10 +30,8 @@ class Layer(NamedTuple):
     def __str__(self):
         notes = [f" {name} {getattr(self, name)}" for name in ("stride", "dilation") if getattr(self, name) > 1]
         kind = "depthwise " if self.groups == self.n_in > 1 else f"{self.groups} groups " * (self.groups > 1)
-        return (
-            f"{kind}{self.taps}x{self.taps}{''.join(notes)}, {self.n_in}→{self.n_out}, {self.size} px, batch {self.batch}"
-            + ", f64" * (self.dtype is np.float64)
-        )
+        layer = f"{kind}{self.taps}x{self.taps}{''.join(notes)}, {self.n_in}→{self.n_out}"
+        return f"{layer}, {self.size} px, batch {self.batch}" + ", f64" * (self.dtype is np.float64)
 
     @property
     def options(self):
@@ -66,7 +64,10 @@ def through_torch(module, layout, trains, layer, x, weight, bias):
     import torch
 
     convolve = partial(importlib.import_module(module).conv2d, **layer.options)
-    tensors = [torch.from_numpy(array).requires_grad_(trains) for array in (arranged(x, layout), arranged(weight, layout), bias)]
+    tensors = [
+        torch.from_numpy(array).requires_grad_(trains)
+        for array in (arranged(x, layout), arranged(weight, layout), bias)
+    ]
     if not trains:
         return partial(convolve, *tensors)
     y = convolve(*tensors).detach()
@@ -209,7 +210,10 @@ def through_each_interface(name, layers):
 MAIN, DEFAULT = "convolution, best layouts", "convolution, torch's default layout"
 RACES = [
     *(race(MAIN, layer, partial(prepared, "NHWC"), ALL_PEERS) for layer in FORWARD),
-    *(race(MAIN, layer, ours_in_torch("NHWC", True), in_torch("NCHW", True) | in_torch("NHWC", True), True) for layer in TRAINED),
+    *(
+        race(MAIN, layer, ours_in_torch("NHWC", True), in_torch("NCHW", True) | in_torch("NHWC", True), True)
+        for layer in TRAINED
+    ),
     *(race(DEFAULT, layer, ours_in_torch("NCHW"), in_torch("NCHW")) for layer in FORWARD),
     *(race(DEFAULT, layer, ours_in_torch("NCHW", True), in_torch("NCHW", True), True) for layer in TRAINED),
     race("convolution, float64", Layer(3, 64, 64, 56, 2, dtype=np.float64), ours_in_torch("NCHW"), in_torch("NCHW")),
@@ -218,7 +222,9 @@ RACES = [
         each
         for name, layers in {"ResNet-50": resnet50, "MobileNetV2": mobilenet_v2}.items()
         for batch in (1, 16)
-        for each in through_each_interface(f"{name} batch {batch}", [layer._replace(batch=batch) for layer in dict.fromkeys(layers())])
+        for each in through_each_interface(
+            f"{name} batch {batch}", [layer._replace(batch=batch) for layer in dict.fromkeys(layers())]
+        )
     ),
 ]
 

@@ -12,12 +12,13 @@ namespace {
 // 7 outputs + 7 taps + 1 input = 15 of 16 registers.
 constexpr int strip_outputs = 7;
 
-template <class T, int Taps, int Stride, bool AtEdge>
+// A strip at an edge lacks some inputs, and a ragged one may also lack outputs or channels.
+template <class T, int Taps, int Stride, bool AtEdge, bool Ragged>
 struct Strip {
     Size first_col, cols, col_step, stride, outputs, channels;
 
-    MLK_INLINE bool has_output(int p) const { return !AtEdge || p < outputs; }
-    MLK_INLINE Size n() const { return AtEdge ? channels : lanes<T>; }
+    MLK_INLINE bool has_output(int p) const { return !Ragged || p < outputs; }
+    MLK_INLINE Size n() const { return Ragged ? channels : lanes<T>; }
 
     // Calls meet(input, output, tap) for Taps taps from `tap`, on one row of inputs.
     template <class Meet>
@@ -35,6 +36,17 @@ struct Strip {
     }
 };
 
+// Strips hop from pixel to pixel, which the hardware prefetcher cannot follow. This asks for the next row's share.
+template <class T>
+MLK_INLINE void fetch_ahead(const Depthwise& d, Size first_col, const T* next_row, const T* out) {
+    for (Size i = 0; i < d.row_stride * d.col_stride && i < 4; ++i) {
+        const T* in = next_row + (d.col_stride == 1 ? i : i >> 1) * d.x.row_step +
+                      (first_col + d.x.left + (d.col_stride == 1 ? 0 : i & 1) * strip_outputs) * d.x.col_step;
+        MLK_UNROLL for (int p = 0; p < strip_outputs; ++p) __builtin_prefetch(in + p * d.x.col_step, 0, 2);
+    }
+    MLK_UNROLL for (int p = 0; p < strip_outputs; ++p) __builtin_prefetch(out + d.y.row_step + p * d.y.col_step, 0, 2);
+}
+
 // Calls body(strip, the first input row that it meets, that row's taps, how many rows, its first output, channel).
 template <class T, int Taps, int Stride, class Body>
 __attribute__((noinline)) void for_strips(const Depthwise d, Body body) {
@@ -46,35 +58,27 @@ __attribute__((noinline)) void for_strips(const Depthwise d, Body body) {
         for (Size x = 0; x < d.y.cols; x += strip_outputs) {
             T* out = reinterpret_cast<T*>(d.y.data) + y * d.y.row_step + x * d.y.col_step;
             const Size first = x * d.col_stride - d.x.left, outputs = d.y.cols - x;
-            const bool is_inside = first >= 0 && outputs >= strip_outputs &&
-                                   first + (strip_outputs - 1) * d.col_stride + d.tap_cols <= d.x.cols;
-            Size c = 0;
-            for (; is_inside && c + lanes<T> <= d.channels; c += lanes<T>)
-                body(Strip<T, Taps, Stride, false>{first, 0, d.x.col_step, d.col_stride, 0, 0}, in + c, taps + c,
-                     n_rows, out + c, c);
-            for (; c < d.channels; c += lanes<T>)
-                body(Strip<T, Taps, Stride, true>{first, d.x.cols, d.x.col_step, d.col_stride, outputs, d.channels - c},
-                     in + c, taps + c, n_rows, out + c, c);
+            const bool is_inside = first >= 0 && first + (strip_outputs - 1) * d.col_stride + d.tap_cols <= d.x.cols;
+            const Size whole = outputs >= strip_outputs ? d.channels / lanes<T> * lanes<T> : 0;
+            const auto sweep_channels = [&](auto at_edge, auto ragged, Size c, Size end) MLK_LAMBDA {
+                for (; c < end; c += lanes<T>) {
+                    const Strip<T, Taps, Stride, at_edge, ragged> strip{first,        d.x.cols, d.x.col_step,
+                                                                        d.col_stride, outputs,  d.channels - c};
+                    if (d.fetches_ahead) fetch_ahead(d, first, in + n_rows * d.x.row_step + c, out + c);
+                    body(strip, in + c, taps + c, n_rows, out + c, c);
+                }
+            };
+            if (is_inside) sweep_channels(std::false_type{}, std::false_type{}, 0, whole);
+            else sweep_channels(std::true_type{}, std::false_type{}, 0, whole);
+            sweep_channels(std::true_type{}, std::true_type{}, whole, d.channels);
         }
     }
-}
-
-// Strips hop from pixel to pixel, which the hardware prefetcher cannot follow. This asks for the next row's share.
-template <class T, class S>
-MLK_INLINE void fetch_ahead(const Depthwise& d, const S& strip, const T* next_row, const T* out) {
-    for (Size i = 0; i < d.row_stride * d.col_stride && i < 4; ++i) {
-        const T* in = next_row + (d.col_stride == 1 ? i : i >> 1) * d.x.row_step +
-                      (strip.first_col + d.x.left + (d.col_stride == 1 ? 0 : i & 1) * strip_outputs) * d.x.col_step;
-        MLK_UNROLL for (int p = 0; p < strip_outputs; ++p) __builtin_prefetch(in + p * d.x.col_step, 0, 2);
-    }
-    MLK_UNROLL for (int p = 0; p < strip_outputs; ++p) __builtin_prefetch(out + d.y.row_step + p * d.y.col_step, 0, 2);
 }
 
 template <class T, int Taps, int Stride>
 void depthwise_as(const Depthwise d, const Ending ending) {
     for_strips<T, Taps, Stride>(d, [=](auto strip, const T* in, const T* taps, Size n_rows, T* out, Size c) MLK_LAMBDA {
         Vector<T> sums[strip_outputs] = {};
-        fetch_ahead(d, strip, in + n_rows * d.x.row_step, out);
         for (Size i = 0; i < n_rows; ++i, in += d.x.row_step)
             for (Size tap = 0; tap < (Stride ? Taps : d.tap_cols); tap += Taps) {
                 Vector<T> weights[Taps];
@@ -93,7 +97,6 @@ template <class T, int Taps, int Stride>
 void depthwise_gradient_as(const Depthwise d) {
     for_strips<T, Taps, Stride>(d, [=](auto strip, const T* in, T* taps, Size n_rows, const T* out, Size) MLK_LAMBDA {
         Vector<T> slopes[strip_outputs];
-        fetch_ahead(d, strip, in + n_rows * d.x.row_step, out);
         MLK_UNROLL for (int p = 0; p < strip_outputs; ++p)
             slopes[p] = strip.has_output(p) ? load(out + p * d.y.col_step, strip.n()) : Vector<T>{};
         for (Size i = 0; i < n_rows; ++i, in += d.x.row_step)

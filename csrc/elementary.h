@@ -1,4 +1,4 @@
-// exp and log of float64 vectors, to about one unit in the last place.
+// exp and log of vectors, to a unit or two in the last place.
 #pragma once
 
 #include "simd/simd.h"
@@ -29,6 +29,17 @@ MLK_INLINE Doubles exp(Doubles x) {
     const Doubles r = multiply_add(n, broadcast(-ln2_low), multiply_add(n, broadcast(-ln2_high), x));
     const Doubles power_of_two = Doubles((Vector<uint64_t>(shifted) + 1023) << 52);
     return x < -708 ? Doubles{} : series<inverse_factorial, 13>(r) * power_of_two;
+}
+
+// e^x = 2^n 2^r with |r| <= 1/2, for x < 88. Results below e^-80, whose products could be subnormal, are 0.
+MLK_INLINE Floats exp(Floats x) {
+    // The least relative error, 9e-8, of any quintic that is 1 at 0.
+    constexpr float terms[] = {0.00967151281f, 0.0555073374f, 0.240222421f, 0.693146978f, 1};
+    const Floats log2_e = broadcast(1.44269504f), shifted = multiply_add(x, log2_e, broadcast(0x1.8p23f));
+    const Floats n = shifted - 0x1.8p23f, r = multiply_add(x, log2_e, -n);
+    Floats power = broadcast(0.00132647272f);
+    MLK_UNROLL for (float term : terms) power = multiply_add(power, r, broadcast(term));
+    return x < -80 ? Floats{} : times_power_of_two(power, n, shifted);
 }
 
 // ln x = n ln 2 + 2 artanh((m - 1) / (m + 1)) with x = 2^n m and m near 1, for normal x > 0.

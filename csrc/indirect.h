@@ -22,8 +22,9 @@ struct Finisher {
     }
 };
 
-template <class T, int Rows, int Vectors>
-__attribute__((noinline)) void indirect_tiles(const Indirect& p, const Ending& ending, Size first, Size last) {
+template <class T, int Rows, int Vectors, class Step>
+__attribute__((noinline)) void indirect_tiles(const Indirect& p, const Ending& ending, Size first, Size last,
+                                              Step step) {
     const Size *terms = p.terms, depth = p.depth, b_step = p.b_step, width = p.width;
     for (; first < last; first += Rows) {
         const T* left[Rows];
@@ -41,7 +42,7 @@ __attribute__((noinline)) void indirect_tiles(const Indirect& p, const Ending& e
                 if (r == Rows / 2) __builtin_prefetch(wanted[k], 0, 2);
                 return left[r][terms[k]];
             },
-            reinterpret_cast<const T*>(p.b), b_step, depth, from_zero, product_step, [&](int r, auto& row) MLK_LAMBDA {
+            reinterpret_cast<const T*>(p.b), b_step, depth, from_zero, step, [&](int r, auto& row) MLK_LAMBDA {
                 out[r] = reinterpret_cast<T*>(p.out) + (p.out_rows ? p.out_rows[first + r] : (first + r) * b_step);
                 MLK_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = row[v];
             });
@@ -63,11 +64,24 @@ void multiply_indirect(const Indirect& p, const Ending& ending) {
         using T = decltype(zero);
         with_constant<tile_vectors>((p.width + lanes<T> - 1) / lanes<T>, [&](auto n_vectors) {
             const Size whole = p.count / tile_rows * tile_rows;
-            indirect_tiles<T, tile_rows, n_vectors>(p, ending, 0, whole);
+            indirect_tiles<T, tile_rows, n_vectors>(p, ending, 0, whole, product_step);
             if (whole < p.count)
                 with_constant<tile_rows - 1>(p.count - whole, [&](auto n_rows) {
-                    indirect_tiles<T, n_rows, n_vectors>(p, ending, whole, p.count);
+                    indirect_tiles<T, n_rows, n_vectors>(p, ending, whole, p.count, product_step);
                 });
+        });
+    });
+}
+
+// The same with no ending, but zero times anything is zero. It is several times slower.
+void multiply_past_zeros(const Indirect& p) {
+    with_float(p.is_double, [&](auto zero) {
+        using T = decltype(zero);
+        const auto step = [](Vector<T> sum, Vector<T> a, Vector<T> b) MLK_LAMBDA {
+            return (a == 0) | (b == 0) ? sum : multiply_add(a, b, sum);
+        };
+        with_constant<tile_vectors>((p.width + lanes<T> - 1) / lanes<T>, [&](auto n_vectors) {
+            indirect_tiles<T, 1, n_vectors>(p, Ending{}, 0, p.count, step);
         });
     });
 }

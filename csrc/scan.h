@@ -9,7 +9,7 @@ namespace {
 template <class T>
 double largest_magnitude_of(const Matrix x, const T* data) {
     // Magnitudes order like their bits, with NaN above infinity.
-    using Bits = decltype(Vector<T>{} < Vector<T>{});
+    using Bits = Mask<T>;
     Bits largest{};
     for (Size i = 0; i < x.rows; ++i)
         for_vectors<lanes<T>>(x.cols, [&](Size j, Size n) MLK_LAMBDA {

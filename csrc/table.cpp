@@ -2,6 +2,7 @@
 //
 // The table is the object's only external symbol. All else sits in anonymous namespaces, or the
 // linker would merge the copies and baseline code could end up calling AVX-512.
+#include "attention.h"
 #include "depthwise.h"
 #include "distance.h"
 #include "gaussian.h"
@@ -13,6 +14,7 @@
 #include "relayout.h"
 #include "scan.h"
 #include "screen.h"
+#include "widen.h"
 #include "winners.h"
 #include "winograd.h"
 
@@ -66,10 +68,16 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     gather_box,
     scatter_box,
     multiply_indirect,
+    multiply_past_zeros,
     spread_tiles,
     collect_tiles,
     depthwise,
     depthwise_gradient,
+    widen_rows,
+    softmax_step,
+    softmax_gradient,
+    score_few,
+    scale_rows,
 };
 
 }  // namespace mlk

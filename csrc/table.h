@@ -162,6 +162,27 @@ struct Depthwise {
     Patch x, y;
     char* taps;
     Size tap_rows, tap_cols, tap_step, row_stride, col_stride, channels;
+    bool is_double, fetches_ahead;
+};
+
+// NATIVE is the type of the arithmetic, whichever that is.
+enum Storage { NATIVE, FLOAT16, BFLOAT16, BOOLEAN };
+
+struct Stored {
+    char* data;
+    Size rows, cols, row_step, col_step;
+    Storage storage;
+};
+
+// A block of scores, [key][query] with keys `step` apart, and what is known of its queries, a lane each.
+struct Scores {
+    char* values;
+    const char* bias;  // laid out like the values, or null
+    Size first_key, n_keys, n_queries, step;
+    const int32_t *starts, *ends;  // of the keys that each query may look at; null for all of the block's
+    const uint32_t* seeds;         // null for no dropout
+    int32_t least_draw;            // of 2^31, for a pair to be kept
+    char *tops, *totals;
     bool is_double;
 };
 
@@ -242,10 +263,19 @@ struct Table {
     void (*gather_box)(const Box&);
     void (*scatter_box)(const Box&);
     void (*multiply_indirect)(const Indirect&, const Ending&);
+    void (*multiply_past_zeros)(const Indirect&);
     void (*spread_tiles)(const Tiles&);
     bool (*collect_tiles)(const Tiles&, const Extent* extents, const Ending&, bool* failed);
     void (*depthwise)(const Depthwise&, const Ending&);
     void (*depthwise_gradient)(const Depthwise&);
+
+    // widen.h, attention.h
+    bool (*widen_rows)(const Stored& x, bool as_double, char* out, Size pitch);
+    bool (*softmax_step)(const Scores&, char* factors);
+    void (*softmax_gradient)(const Scores&, char* slopes, const char* offsets, double scale, double boost);
+    void (*score_few)(const char* queries, Size n_queries, const Matrix& keys, char* out, Lines* lines,
+                      Size lines_per_key);
+    void (*scale_rows)(const Matrix& x, const char* factors, bool by_row);
 };
 
 // The tables that this CPU can run, best first, and then a null pointer.

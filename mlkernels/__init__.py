@@ -7,7 +7,8 @@ from .cluster.kmeans import KMeansModel, kmeans
 from .cluster.mixture import MixtureModel, gaussian_mixture
 from .cluster.silhouette import silhouette, silhouette_samples
 from .neighbors.queries import NeighborIndex, knn, pairwise_distances
-from .nn.convolution import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
+from .nn.attention.functions import attention, attention_backward
+from .nn.convolution.functions import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
 
 __all__ = [
     "Conv2d",
@@ -15,6 +16,8 @@ __all__ = [
     "MixtureModel",
     "NeighborIndex",
     "__version__",
+    "attention",
+    "attention_backward",
     "conv1d",
     "conv2d",
     "conv2d_backward",

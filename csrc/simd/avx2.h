@@ -26,6 +26,11 @@ MLK_INLINE Doubles widen(HalfFloats v) { return _mm256_cvtps_pd(v); }
 MLK_INLINE Floats narrow(Doubles low, Doubles high) {
     return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
 }
+MLK_INLINE Vector<uint32_t> extend(Shorts v) { return Vector<uint32_t>(_mm256_cvtepu16_epi32(__m128i(v))); }
+MLK_INLINE Vector<uint32_t> extend(Vector<uint8_t, 8> v) {
+    return Vector<uint32_t>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(int64_t(v))));
+}
+MLK_INLINE Floats from_float16(Shorts v) { return _mm256_cvtph_ps(__m128i(v)); }
 
 MLK_INLINE Bytes low_bytes(Ints v) {
     const __m256i masked = __m256i(v & 255);

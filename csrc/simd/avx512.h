@@ -26,6 +26,10 @@ MLK_INLINE Doubles widen(HalfFloats v) { return _mm512_cvtps_pd(v); }
 MLK_INLINE Floats narrow(Doubles low, Doubles high) {
     return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high), 1);
 }
+MLK_INLINE Vector<uint32_t> extend(Shorts v) { return Vector<uint32_t>(_mm512_cvtepu16_epi32(__m256i(v))); }
+MLK_INLINE Vector<uint32_t> extend(Vector<uint8_t, 16> v) { return Vector<uint32_t>(_mm512_cvtepu8_epi32(__m128i(v))); }
+MLK_INLINE Floats from_float16(Shorts v) { return _mm512_cvtph_ps(__m256i(v)); }
+MLK_INLINE Floats times_power_of_two(Floats v, Floats n, Floats) { return _mm512_scalef_ps(v, n); }
 MLK_INLINE Bytes low_bytes(Ints v) { return Bytes(_mm512_cvtepi32_epi8(__m512i(v))); }
 
 MLK_INLINE Floats load_first(const float* p, Size n) { return _mm512_maskz_loadu_ps(low_bits(n), p); }

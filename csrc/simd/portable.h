@@ -28,7 +28,12 @@ using Doubles = Vector<double>;
 using Ints = Vector<int32_t>;
 using Longs = Vector<int64_t>;
 using HalfFloats = Vector<float, lanes<double>>;
+using Shorts = Vector<uint16_t, lanes<float>>;
 using Bytes = Vector<int8_t, lanes<int32_t>>;
+
+// Integers as wide as T, which is what comparing two vectors gives.
+template <class T>
+using Mask = decltype(Vector<T>{} < Vector<T>{});
 
 template <class V>
 constexpr int lanes_of = sizeof(V) / sizeof(V{}[0]);
@@ -70,6 +75,26 @@ MLK_INLINE Floats narrow(V low, V high) {
 template <class V>
 MLK_INLINE Bytes low_bytes(V v) {
     return __builtin_convertvector(v, Bytes);
+}
+
+// Narrow unsigned integers as 32-bit ones.
+template <class V>
+MLK_INLINE Vector<uint32_t, lanes_of<V>> extend(V v) {
+    return __builtin_convertvector(v, Vector<uint32_t, lanes_of<V>>);
+}
+
+template <class V>
+MLK_INLINE Floats from_float16(V halves) {
+    const auto bits = extend(halves), magnitude = bits & 0x7fff;
+    const Floats normal = Floats((magnitude << 13) + (magnitude >= 0x7c00 ? 224u << 23 : 112u << 23));
+    const Floats value = magnitude < 0x400 ? __builtin_convertvector(Ints(magnitude), Floats) * 0x1p-24f : normal;
+    return Floats(decltype(bits)(value) | (bits & 0x8000) << 16);
+}
+
+// v 2^n for a whole n from -126 to 127, which is also given with 1.5 * 2^23 added.
+template <class V>
+MLK_INLINE V times_power_of_two(V v, V, V shifted_n) {
+    return v * V((Vector<uint32_t>(shifted_n) + 127) << 23);
 }
 
 // The first 0 <= n <= lanes values, and zeros. Touches no memory beyond them.

@@ -121,6 +121,11 @@ constexpr int odd_blocks(int i) {
     return even_blocks<N, Block>(i) + Block;
 }
 
+template <int Block>
+constexpr int other_block(int i) {
+    return i ^ Block;
+}
+
 constexpr int twice(int i) { return 2 * i; }
 
 // Up to n of the values at p, p + 2, p + 4, ...

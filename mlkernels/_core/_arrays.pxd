@@ -59,6 +59,16 @@ cdef inline Matrix contiguous_matrix(const void* data, Size rows, Size cols, bin
     return Matrix(<char*>data, rows, cols, cols, 1, is_double)
 
 
+cdef inline double float_at(const void* values, Size at, bint is_double) noexcept nogil:
+    return (<const double*>values)[at] if is_double else (<const float*>values)[at]
+
+
+cdef inline void set_float(void* values, Size at, double value, bint is_double) noexcept nogil:
+    if is_double:
+        (<double*>values)[at] = value
+    else:
+        (<float*>values)[at] = value
+
+
 cdef inline double value_at(const Matrix* x, Size row, Size col) noexcept nogil:
-    cdef Size at = row * x.row_step + col * x.col_step
-    return (<const double*>x.data)[at] if x.is_double else (<const float*>x.data)[at]
+    return float_at(x.data, row * x.row_step + col * x.col_step, x.is_double)

@@ -1,5 +1,5 @@
 # Mirrors csrc/table.h, which documents the fields.
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libcpp cimport bool as cpp_bool
 
 
@@ -127,6 +127,26 @@ cdef extern from "table.h" namespace "mlk" nogil:
         Patch x, y
         char* taps
         Size tap_rows, tap_cols, tap_step, row_stride, col_stride, channels
+        bint is_double, fetches_ahead
+
+    cdef enum Storage:
+        NATIVE, FLOAT16, BFLOAT16, BOOLEAN
+
+    cdef struct Stored:
+        char* data
+        Size rows, cols, row_step, col_step
+        Storage storage
+
+    cdef struct Scores:
+        char* values
+        const char* bias
+        Size first_key, n_keys, n_queries, step
+        const int32_t* starts
+        const int32_t* ends
+        const uint32_t* seeds
+        int32_t least_draw
+        char* tops
+        char* totals
         bint is_double
 
     cdef enum:
@@ -225,10 +245,19 @@ cdef extern from "table.h" namespace "mlk" nogil:
         void gather_box(const Box&) const
         void scatter_box(const Box&) const
         void multiply_indirect(const Indirect&, const Ending&) const
+        void multiply_past_zeros(const Indirect&) const
         void spread_tiles(const Tiles&) const
         bint collect_tiles(const Tiles&, const Extent* extents, const Ending&, cpp_bool* failed) const
         void depthwise(const Depthwise&, const Ending&) const
         void depthwise_gradient(const Depthwise&) const
+
+        bint widen_rows(const Stored& x, bint as_double, char* out, Size pitch) const
+        bint softmax_step(const Scores&, char* factors) const
+        void softmax_gradient(const Scores&, char* slopes, const char* offsets, double scale, double boost) const
+        void score_few(
+            const char* queries, Size n_queries, const Matrix& keys, char* out, Lines* lines, Size lines_per_key
+        ) const
+        void scale_rows(const Matrix& x, const char* factors, bint by_row) const
 
     const Table* const* usable_tables()
 

@@ -15,7 +15,8 @@ import numpy as np
 from ._reductions import largest_magnitude
 from .types import Doubles, Floats, Indices, Rows, RowsLike, Seed, Sparse
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32: np.dtype[Any] = np.dtype(np.float32)
+FLOAT64: np.dtype[Any] = np.dtype(np.float64)
 
 
 def as_floats(value: Any, name: str) -> Floats:
@@ -23,7 +24,7 @@ def as_floats(value: Any, name: str) -> Floats:
 
     float16 becomes float32, and all else that is not float32 becomes float64.
     """
-    array = value if type(value) is np.ndarray else _as_array(value, name)
+    array = value if type(value) is np.ndarray else as_array(value, name)
     dtype = array.dtype
     if (dtype is FLOAT32 or dtype is FLOAT64) and array.flags.aligned:
         return array
@@ -31,13 +32,15 @@ def as_floats(value: Any, name: str) -> Floats:
         for item in array.flat:
             if not isinstance(item, numbers.Number | np.bool_) or isinstance(item, complex | np.complexfloating):
                 raise TypeError(f"{name} must hold real numbers, but it holds {item!r}")
+    elif dtype.name == "bfloat16":  # of ml_dtypes
+        return array.astype(FLOAT32)
     elif dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, but its dtype is {dtype}")
     is_narrow = dtype.kind == "f" and dtype.itemsize <= 4
     return np.require(array, FLOAT32 if is_narrow else FLOAT64, "A").view(FLOAT32 if is_narrow else FLOAT64)
 
 
-def _as_array(value: Any, name: str) -> np.ndarray[Any, Any]:
+def as_array(value: Any, name: str) -> np.ndarray[Any, Any]:
     if is_sparse(value):
         raise TypeError(f"{name} must be dense, but it is a sparse {type(value).__name__}")
     if hasattr(value, "mask") and np.ma.is_masked(value):
@@ -161,7 +164,7 @@ def as_weights(value: Any, n_rows: int, name: str = "sample_weight") -> Doubles 
 
 def as_classes(value: Any, name: str, n_rows: int) -> tuple[np.ndarray[Any, Any], Indices]:
     """The distinct labels in order, and each row's place among them."""
-    labels = _as_array(value, name)
+    labels = as_array(value, name)
     if labels.shape != (n_rows,):
         raise ValueError(f"{name} must have the shape ({n_rows},), one label per row, not {labels.shape}")
     try:

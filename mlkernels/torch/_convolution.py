@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..nn import convolution
-from ..nn.geometry import Options, Pair, PerAxis, as_options, as_pair, is_channels_last
+from ..nn.convolution import functions as convolution
+from ..nn.convolution.geometry import Options, Pair, PerAxis, as_options, as_pair, is_channels_last
 from ._tensors import array_of, can_serve, needs_graph, tensor_of
 
 

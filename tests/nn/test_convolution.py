@@ -83,6 +83,8 @@ def test_random_layers(seed):
         ((70, 32, 5, 5), (300, 32, 3, 3), 1),
         ((2, 700, 20, 20), (300, 700, 1, 1), 1),
         ((2, 20, 40, 700), (20, 1, 3, 3), 20),
+        ((2, 3, 5, 2500), (20, 3, 3, 3), 1),
+        ((2, 24, 20, 20), (48, 2, 3, 3), 12),
         ((1, 2, 40, 40), (3, 2, 31, 31), 1),
     ],
 )
@@ -130,11 +132,11 @@ def test_only_the_wanted_gradients():
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
-@pytest.mark.parametrize(("stride", "dilation", "groups"), [(1, 1, 1), (2, 1, 1), (1, 2, 1), (1, 1, 64)])
+@pytest.mark.parametrize(("stride", "dilation", "groups"), [(1, 1, 1), (2, 1, 1), (1, 2, 1), (1, 1, 64), (1, 1, 16)])
 def test_one_bad_pixel_spoils_only_its_windows(rng, layout, poison, stride, dilation, groups):
     x, weight = (
         rng.standard_normal((3, 64, 31, 31), np.float32),
-        rng.standard_normal((128 // 2, 64 // groups, 3, 3), np.float32),
+        rng.standard_normal((64, 64 // groups, 3, 3), np.float32),
     )
     options = {"stride": (stride,) * 2, "dilation": (dilation,) * 2, "padding": ONE, "groups": groups}
     dy = rng.standard_normal(conv2d(x, weight, **options).shape, np.float32)

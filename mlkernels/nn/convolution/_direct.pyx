@@ -8,9 +8,11 @@ The two lists, of pixels and of taps, only change places between the two.
 
 from libc.string cimport memset
 
-from .._core._arrays cimport Tensor
-from .._core._jobs cimport Worker, measuring_arena, take
-from .._core._table cimport Box, BoxAxis, Ending, Indirect, table
+from ..._core._arrays cimport Tensor
+from ..._core._jobs cimport Worker, measuring_arena, take
+from ..._core._table cimport Ending, Indirect, table
+from .._lines cimport list_lines
+from ._blocks cimport is_large
 
 
 cdef enum:
@@ -18,30 +20,8 @@ cdef enum:
     OUTPUT_BYTES = 1 << 18
     MOST_PIXELS = 1024
     MOST_LINES = 6144  # fetched ahead in one task
-    CACHED_VALUES = 1 << 19  # a smaller image is not worth fetching ahead
     TASK_CHANNELS = 256
     GRADIENT_PIXELS = 256  # a panel of their gradients is read once for each tile of taps
-
-
-cdef const char** list_lines(Box box, const char** out, const char** end) noexcept nogil:
-    """Of a patch whose channels or rows are contiguous. Returns the end of the list."""
-    cdef Size i, j, size = 8 if box.is_double else 4
-    cdef BoxAxis slow = box.axes[1], middle = box.axes[2], run = BoxAxis(box.channels, box.channel_step, 0)
-    cdef const char* line
-    cdef const char* last
-    if run.outer_step != 1:
-        slow, middle, run = run, slow, middle
-    if middle.outer_step == run.size * run.outer_step:
-        run.size, middle.size = run.size * middle.size, 1
-    for i in range(slow.size if 0 < run.outer_step <= 4 else 0):
-        for j in range(middle.size):
-            line = box.outer + (i * slow.outer_step + j * middle.outer_step) * size
-            last = line + min(run.size * run.outer_step * size, (end - out - 1) * 64)
-            line -= <size_t>line % 64
-            while line < last and out < end:
-                out[0] = line
-                out, line = out + 1, line + 64
-    return out
 
 
 cdef class Direct(Blocks):
@@ -102,11 +82,13 @@ cdef class Direct(Blocks):
         cdef Block block = self.block_at(index)
         cdef Size item
         cdef Patch patch
-        if index < self.n_blocks and image.sizes[0] * image.sizes[1] * image.sizes[2] * image.sizes[3] > CACHED_VALUES:
+        if index < self.n_blocks and is_large(image):
             for item in range(block.items):
                 patch = self.input_patch(block, item, channel) if is_input else self.output_patch(block, item, channel)
                 space.lines.end = list_lines(
-                    self.box_of(patch, image, channels, patch), space.lines.end, space.line_room + MOST_LINES
+                    self.box_of(
+                        patch, image, channels, patch
+                    ), self.item_bytes, space.lines.end, space.line_room + MOST_LINES
                 )
 
     cdef void want_next(self, const Workspace* space, Size index) noexcept nogil:
@@ -126,7 +108,9 @@ cdef class Direct(Blocks):
 
     cdef void want_both(self, const Workspace* space, Size index, Place place, Size last_panel) noexcept nogil:
         """What a gradient task will read of a block."""
-        cdef Size first = place.panel * self.filters.width, last = min(last_panel * self.filters.width, self.filters.n_out)
+        cdef Size first = place.panel * self.filters.width, last = min(
+            last_panel * self.filters.width, self.filters.n_out
+        )
         cdef Size channel = place.group * self.filters.n_in + place.chunk * self.filters.chunk
         space.lines[0] = Lines(space.line_room, space.line_room)
         self.want(space, index, True, channel, self.filters.chunk_size(place.chunk))

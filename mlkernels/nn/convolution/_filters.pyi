@@ -1,4 +1,4 @@
-from .._core.types import Floats
+from ..._core.types import Floats
 
 class Filters:
     array: Floats

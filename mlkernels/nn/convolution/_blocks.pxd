@@ -1,6 +1,6 @@
-from .._core._arrays cimport Tensor
-from .._core._jobs cimport Arena, Job
-from .._core._table cimport Box, Ending, Patch, Size
+from ..._core._arrays cimport Tensor
+from ..._core._jobs cimport Arena, Job
+from ..._core._table cimport Box, Ending, Patch, Size
 from ._filters cimport Filters, Place
 
 
@@ -17,6 +17,11 @@ cdef struct Axis:
 
 cdef struct Block:
     Size item, items, row, col
+
+
+cdef inline bint is_large(const Tensor* image) noexcept nogil:
+    """Too large to be in L2, and so worth fetching ahead."""
+    return image.sizes[0] * image.sizes[1] * image.sizes[2] * image.sizes[3] > 1 << 19
 
 
 cdef class Blocks(Job):

@@ -11,13 +11,13 @@ A filter with stride s is s filters with stride 1, its phases, each on every s-t
 
 import numpy as np
 
-from .._core.outputs import aligned_empty
+from ..._core.outputs import aligned_empty
 
 from libc.string cimport memset
 
-from .._core._arrays cimport address_of, tensor_of
-from .._core._jobs cimport Worker, ceil_div, even_share, measuring_arena, round_up, take, threads_for
-from .._core._table cimport BoxAxis, Ending, table
+from ..._core._arrays cimport address_of, tensor_of
+from ..._core._jobs cimport Worker, ceil_div, even_share, measuring_arena, round_up, take, threads_for
+from ..._core._table cimport BoxAxis, Ending, table
 
 
 cdef class Filters(Job):
@@ -113,7 +113,8 @@ cdef class Filters(Job):
     cdef Box box(self, Place place, char* taps) noexcept nogil:
         cdef Box box
         cdef const Size* steps = self.w.steps
-        cdef Size first = place.group * steps[0] + place.panel * self.width * steps[1] + place.chunk * self.chunk * steps[2]
+        cdef Size first = place.group * steps[0] + place.panel * self.width * steps[1]
+        first += place.chunk * self.chunk * steps[2]
         box.outer, box.inner, box.is_double = self.w.data + first * self.w.item_bytes, taps, self.w.item_bytes == 8
         box.axes[0] = BoxAxis(self.chunk_size(place.chunk), steps[2], self.tap_rows * self.tap_cols * self.width)
         box.axes[1] = BoxAxis(self.w.sizes[3], steps[3], self.tap_cols * self.width)

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._core.checks import FLOAT64, as_choice
-from .._core.outputs import aligned_empty
-from .._core.saving import FORMAT_VERSION, check_format, public
-from .._core.types import ArrayLike, Floats
+from ..._core.checks import FLOAT64, as_choice
+from ..._core.outputs import aligned_empty
+from ..._core.saving import FORMAT_VERSION, check_format, public
+from ..._core.types import ArrayLike, Floats
 from . import passes
 from ._filters import Filters
 from .geometry import (

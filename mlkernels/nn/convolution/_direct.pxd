@@ -1,5 +1,5 @@
-from .._core._jobs cimport Arena
-from .._core._table cimport Extent, Lines, Patch, Size
+from ..._core._jobs cimport Arena
+from ..._core._table cimport Extent, Lines, Patch, Size
 from ._blocks cimport Block, Blocks
 from ._filters cimport Filters, Place
 

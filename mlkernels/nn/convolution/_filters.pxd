@@ -1,6 +1,6 @@
-from .._core._arrays cimport Tensor
-from .._core._jobs cimport Arena, Job
-from .._core._table cimport Box, Size, Tiles
+from ..._core._arrays cimport Tensor
+from ..._core._jobs cimport Arena, Job
+from ..._core._table cimport Box, Size, Tiles
 
 
 # Names a slab: one group's panel of output channels, for one chunk of input channels.

@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core._jobs import threads_for
-from .._core._reductions import largest_magnitude
-from .._core._table import VECTOR_BYTES
-from .._core.types import Floats
+from ..._core._jobs import threads_for
+from ..._core._reductions import largest_magnitude
+from ..._core._table import VECTOR_BYTES
+from ..._core.types import Floats
 from ._blocks import Blocks
 from ._depthwise import Depthwise, DepthwiseGradient
 from ._direct import Direct, DirectGradient
 from ._filters import Filters
+from ._planar import Planar
 from ._winograd import Winograd, WinogradGradient
 from .geometry import Geometry, Pair
 
@@ -26,6 +27,8 @@ NANOSECONDS_PER_COST = 0.25
 DIRECT_DEPTH, WINOGRAD_DEPTH = 576, 64
 # With this few pixels or tiles, each slab of filters is used once, and is best packed just then.
 FEW_PIXELS, FEW_TILES = 256, 36
+CACHE_BYTES = 12e6
+MOST_PLANAR_DEPTH, MOST_PLANAR_WEIGHTS = 256, 2**16
 
 
 class Packing(NamedTuple):
@@ -72,11 +75,12 @@ def plan_for(
     tiles = out_shape[0] * row_phases * -(-out_shape[2] // (row_phases * tile_rows))
     tiles *= col_phases * -(-out_shape[3] // (col_phases * (7 - side)))
     depth, input_vectors = n_in * row_stride * col_stride, groups * row_stride * -(-n_in * col_stride // lanes)
-    # Filters too large for the cache come from memory no faster than they can be transformed.
-    packs_ahead = tiles > FEW_TILES or (is_kept and vectors * depth * points * VECTOR_BYTES < 12e6)
-    cost = points * (
-        tiles * (vectors * (depth + 9) + 9 * input_vectors) + vectors * depth * (2 if is_kept and packs_ahead else 6)
-    )
+    # Each block of tiles either transforms the filters again or reads them, from memory if they are too large.
+    blocks, is_cached = -(-tiles // FEW_TILES), vectors * depth * points * VECTOR_BYTES < CACHE_BYTES
+    ahead = blocks * (1 if is_cached else 5) + (0 if is_kept else 5 if is_cached else 20)
+    packs_ahead = ahead < 5 * blocks
+    per_tile = vectors * (1.1 * depth + 9) + 12 * input_vectors
+    cost = points * (tiles * per_tile + vectors * depth * min(ahead, 5 * blocks))
     if cost > 0.9 * direct.cost:
         return direct
     most_channels = max(1, WINOGRAD_DEPTH // (row_stride * col_stride * (1 if packs_ahead else 2)))
@@ -95,6 +99,39 @@ def grouped(weight: Floats, groups: int) -> Floats:
     return weight.reshape(groups, -1, *weight.shape[1:])
 
 
+def suits_planes(x: Floats, weight: Floats, y: Floats, geometry: Geometry) -> bool:
+    """Whether to have pixels in the lanes: the images lie so, and a pixel has too little work for anything better."""
+    _, n_out, n_in, tap_rows, tap_cols = weight.shape
+    size, taps = y.itemsize, tap_rows * tap_cols
+    if x.strides[3] != size or y.strides[2:] != (y.shape[3] * size, size) or geometry.dilation != (1, 1):
+        return False
+    is_shallow = n_in * taps <= 40 or taps == 1 or n_out * size <= VECTOR_BYTES
+    fits = n_in * taps <= MOST_PLANAR_DEPTH and n_out * n_in * taps <= MOST_PLANAR_WEIGHTS
+    return bool(is_shallow and fits and n_out > 1 and y.shape[2] * y.shape[3] >= 128)
+
+
+def groups_per_vector(weight: Floats) -> int:
+    """How many narrow groups to treat as one, with zeros between them."""
+    groups, n_out, n_in = weight.shape[:3]
+    most = VECTOR_BYTES // (n_out * weight.itemsize)
+    return 1 if groups == 1 or n_out * n_in == 1 else max(n for n in range(1, max(1, most) + 1) if groups % n == 0)
+
+
+def diagonal_blocks(wide: Floats, merged: int) -> Floats:
+    groups, n_out, n_in, *taps = wide.shape
+    blocks: Floats = np.einsum(
+        "gakac...->gakc...", wide.reshape(groups, merged, n_out // merged, merged, n_in // merged, *taps)
+    )
+    return blocks
+
+
+def block_diagonal(weight: Floats, merged: int) -> Floats:
+    groups, n_out, n_in, *taps = weight.shape
+    wide = np.zeros((groups // merged, merged * n_out, merged * n_in, *taps), weight.dtype)
+    diagonal_blocks(wide, merged)[...] = weight.reshape(-1, merged, *weight.shape[1:])
+    return wide
+
+
 def filters_for(weight: Floats, packing: Packing) -> Filters:
     return Filters(weight.swapaxes(0, 1) if packing.one_panel else weight, *packing)
 
@@ -110,6 +147,17 @@ def forward(
     kept: dict[Packing, Filters] | None = None,
 ) -> None:
     """Fills `y`, which is not empty, from `grouped` weights. Their packed forms go into `kept`, if given."""
+    if suits_planes(x, weight, y, geometry):
+        cost = y.size * weight.itemsize / VECTOR_BYTES * (weight[0, 0].size + 8)
+        Planar(Filters(weight, 1), x, y, geometry, bias, limits).compute(
+            threads_for(cost * NANOSECONDS_PER_COST, n_jobs)
+        )
+        return
+    merged = groups_per_vector(weight)
+    if merged > 1 and math.isfinite(largest_magnitude(x.ravel("K")[None], n_jobs)):  # zero times NaN would leak
+        weight = block_diagonal(weight, merged)
+    elif merged > 1:
+        kept = None
     plan = plan_for(weight, y.shape, geometry, kept is not None)
     filters = None if kept is None else kept.get(plan.packing)
     if filters is None or not plan.packs_ahead:
@@ -123,6 +171,11 @@ def forward(
 
 def weight_gradient(x: Floats, dy: Floats, dw: Floats, geometry: Geometry, n_jobs: int | None) -> None:
     """Fills `dw`, which is `grouped` and dense."""
+    if (merged := groups_per_vector(dw)) > 1:
+        wide = block_diagonal(dw, merged)
+        weight_gradient(x, dy, wide, geometry, n_jobs)
+        dw[...] = diagonal_blocks(wide, merged).reshape(dw.shape)
+        return
     for may_transform in True, False:
         plan = plan_for(dw, dy.shape, geometry, False, may_transform)
         packing = plan.packing

@@ -11,9 +11,9 @@ import numpy as np
 
 from libc.string cimport memset
 
-from .._core._arrays cimport address_of, tensor_of
-from .._core._jobs cimport ceil_div, even_share
-from .._core._table cimport BoxAxis, table
+from ..._core._arrays cimport address_of, tensor_of
+from ..._core._jobs cimport ceil_div, even_share
+from ..._core._table cimport BoxAxis, table
 
 
 cdef enum:
@@ -81,11 +81,15 @@ cdef class Blocks(Job):
     cdef void balance(self, Size most_tiles, Size most_inputs, int threads) noexcept:
         """Cuts, and then divides the panels or the pixels further until the threads have equal shares."""
         cdef Size n_tasks, n_tiles
+        cdef bint are_ranges_equal
         while True:
             self.cut(most_tiles, most_inputs)
             n_tasks = self.filters.n_groups * self.n_blocks * self.n_ranges
             n_tiles = self.block_outputs() // (self.rows.tile * self.cols.tile)
-            if n_tasks % threads == 0 or n_tasks >= 12 * threads or (n_tiles == 1 and self.task_panels == 1):
+            are_ranges_equal = self.filters.n_out % (self.task_panels * self.filters.width) == 0
+            if (n_tasks if are_ranges_equal else n_tasks // self.n_ranges) % threads == 0 or n_tasks >= 12 * threads:
+                return
+            if n_tiles == 1 and self.task_panels == 1:
                 return
             # Each task reads its own pixels and its own weights; the larger of the two is the one to divide.
             if self.task_panels > 1 and 2 * n_tiles < self.task_panels * self.filters.width:

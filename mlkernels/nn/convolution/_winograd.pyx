@@ -12,8 +12,8 @@ a tile whose outputs are not all finite is computed again directly.
 from libc.string cimport memset
 from libcpp cimport bool as cpp_bool
 
-from .._core._jobs cimport Arena, Worker, measuring_arena, round_up, take
-from .._core._table cimport Ending, Extent, Indirect, Lines, Patch, Size, Tiles, table
+from ..._core._jobs cimport Arena, Worker, measuring_arena, round_up, take
+from ..._core._table cimport Ending, Extent, Indirect, Lines, Patch, Size, Tiles, table
 from ._blocks cimport Block
 from ._direct cimport Direct, Listing, Share, Workspace
 from ._filters cimport Filters, Place
@@ -117,7 +117,8 @@ cdef class Winograd(Direct):
         cdef Patch y = self.output_steps(self.filters.width)
         return Tiles(
             pixels, points.tiles.outputs, points.tiles.count, y.row_step, y.col_step, channels, points.outputs,
-            self.filters.width, self.output_point_values, self.cols.tile, self.filters.n_points == 36, self.item_bytes == 8,
+            self.filters.width, self.output_point_values, self.cols.tile, self.filters.n_points == 36,
+            self.item_bytes == 8,
         )
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
@@ -174,20 +175,19 @@ cdef class Winograd(Direct):
 
     cdef void list_failures(self, const Points* points, Listing* pixels) noexcept nogil:
         cdef Patch x = self.input_steps(), y = self.output_steps(self.filters.width)
-        cdef Size tile, i, j
+        cdef Size tile, i, j, shift
         pixels.count = 0
         for tile in range(points.tiles.count):
             for i in range(min(self.rows.tile, points.tiles.extents[tile].rows) if points.failed[tile] else 0):
                 for j in range(min(self.cols.tile, points.tiles.extents[tile].cols)):
-                    pixels.inputs[pixels.count] = (
-                        points.tiles.inputs[tile] + i * self.rows.stride * x.row_step + j * self.cols.stride * x.col_step
-                    )
+                    shift = i * self.rows.stride * x.row_step + j * self.cols.stride * x.col_step
+                    pixels.inputs[pixels.count] = points.tiles.inputs[tile] + shift
                     pixels.outputs[pixels.count] = points.tiles.outputs[tile] + i * y.row_step + j * y.col_step
                     pixels.count += 1
 
 
 cdef class WinogradGradient(Winograd):
-    """A task sums one slab of the filters' gradient over one part of the blocks. The caller checks that it is finite."""
+    """A task sums one slab of the gradient over one part of the blocks. The caller checks that it is finite."""
 
     def compute(self, int threads):
         cdef Arena arena = measuring_arena()
@@ -199,7 +199,8 @@ cdef class WinogradGradient(Winograd):
         self.sum_parts(self.filters.n_groups * self.filters.n_panels * self.filters.n_chunks, threads, arena)
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
-        cdef Size i, item, width = self.filters.width, n_chunks = self.filters.n_chunks, n_panels = self.filters.n_panels
+        cdef Size i, item, width = self.filters.width
+        cdef Size n_chunks = self.filters.n_chunks, n_panels = self.filters.n_panels
         cdef Workspace space = self.lay_out(&worker.scratch, width)
         cdef Points points = self.lay_out_points(&worker.scratch, 1, space.lines)
         cdef char* sums = <char*>take(&worker.scratch, self.filters.slab_bytes(), 1)

@@ -1,6 +1,6 @@
 from typing import TypeAlias
 
-from .._core.types import Floats
+from ..._core.types import Floats
 from ._filters import Filters
 
 Pair: TypeAlias = tuple[int, int]

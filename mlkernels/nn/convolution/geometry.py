@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._core.checks import as_choice, as_count, as_floats
-from .._core.types import ArrayLike, Floats
+from ..._core.checks import as_choice, as_count, as_floats
+from ..._core.types import ArrayLike, Floats
 
 Pair: TypeAlias = tuple[int, int]
 PerAxis: TypeAlias = int | Sequence[int]
@@ -143,4 +143,6 @@ def is_channels_last(images: Floats) -> bool:
     _, channels, rows, cols = images.shape
     _, channel_step, row_step, col_step = map(abs, images.strides)
     nearest_pixel = col_step if cols > 1 else row_step if rows > 1 else 0
-    return bool(0 < channel_step < nearest_pixel or (channels == 1 and channel_step == nearest_pixel == images.itemsize))
+    return bool(
+        0 < channel_step < nearest_pixel or (channels == 1 and channel_step == nearest_pixel == images.itemsize)
+    )

@@ -6,10 +6,10 @@ channels at a time.
 
 from libc.string cimport memset
 
-from .._core._arrays cimport contiguous_matrix
-from .._core._jobs cimport Arena, Worker, ceil_div, even_share, measuring_arena, take
-from .._core._table cimport Depthwise as Loop, Patch, Size, table
-from ._blocks cimport Block, Blocks
+from ..._core._arrays cimport contiguous_matrix
+from ..._core._jobs cimport Arena, Worker, ceil_div, even_share, measuring_arena, take
+from ..._core._table cimport Depthwise as Loop, Patch, Size, table
+from ._blocks cimport Block, Blocks, is_large
 from ._filters cimport Place
 
 
@@ -67,7 +67,7 @@ cdef class Depthwise(Blocks):
             self.staged(x, space.inputs) if self.stages_inputs else x,
             self.staged(y, space.outputs) if self.stages_outputs else y, taps + channel * self.item_bytes,
             self.rows.taps, self.cols.taps, self.filters.width, self.rows.stride, self.cols.stride, channels,
-            self.item_bytes == 8,
+            self.item_bytes == 8, not self.stages_inputs and is_large(&self.x),
         )
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
@@ -108,7 +108,9 @@ cdef class DepthwiseGradient(Depthwise):
                     loop = self.loop_for(block, item, span * self.pitch, sums + slab_bytes, space)
                     if self.stages_outputs:
                         table.gather_box(
-                            self.box_of(self.output_patch(block, item, span * self.pitch), &self.y, loop.channels, loop.y)
+                            self.box_of(
+                                self.output_patch(block, item, span * self.pitch), &self.y, loop.channels, loop.y
+                            )
                         )
                     table.depthwise_gradient(loop)
             table.add_row(contiguous_matrix(sums + slab_bytes, 1, self.filters.tap_values, self.item_bytes == 8), sums)

@@ -1,0 +1,1 @@
+"""Attention, tiled with an online softmax."""

@@ -1,0 +1,7 @@
+from ..._core.types import Floats
+from ._panels import Panels
+
+class Forward(Panels):
+    def compute(self, out: Floats, statistics: Floats | None, threads: int) -> None: ...
+
+class Decoding(Forward): ...

@@ -1,0 +1,4 @@
+from .problem import Problem
+
+class Panels:
+    def __init__(self, problem: Problem) -> None: ...

@@ -1,0 +1,1 @@
+"""Convolution: direct, Winograd and depthwise."""

@@ -1,0 +1,3 @@
+from ._blocks import Blocks
+
+class Planar(Blocks): ...
