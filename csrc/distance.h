@@ -20,13 +20,15 @@ MLK_INLINE auto step_of(M metric) {
     return [metric](Doubles sum, Doubles a, Doubles b) MLK_LAMBDA { return metric.fold(sum, metric.term(a, b)); };
 }
 
+MLK_INLINE auto step_of(Expanded) { return product_step; }
+
 // out[i, j] = the distance from queries[i] to column j of packed float64 panels, for at most
 // tile_rows queries.
 void distances_to_panels(const Metric& any_metric, const Query* queries, const Panels& b, Size depth,
                          const double* squares, const Matrix& out) {
     with_metric(any_metric, [=](auto metric) {
         // Half a tile's rows leave registers for the differences and still fill the pipes.
-        constexpr int Rows = tile_rows / 2;
+        constexpr int Rows = std::is_same_v<decltype(metric), Expanded> ? tile_rows : tile_rows / 2;
         for (Size i = 0; i < out.rows; i += Rows) {
             const Query* query[Rows];
             double cutoffs[Rows];

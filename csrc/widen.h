@@ -18,15 +18,19 @@ MLK_INLINE Vector<Word, lanes<T>> load_words(const Word* p, Size step, Size n) {
 }
 
 template <class T, class Word, class Convert>
-bool widen_rows_with(const Stored x, T* out, Size pitch, Convert convert) {
+bool widen_rows_with(const Stored& x, T* out, Size pitch, Convert convert) {
     uint64_t dead = low_bits(lanes<T>);
-    for (Size i = 0; i < x.rows; ++i)
-        for_vectors<lanes<T>>(x.cols, [&](Size j, Size n) MLK_LAMBDA {
-            const Word* words = reinterpret_cast<const Word*>(x.data) + i * x.row_step + j * x.col_step;
-            const Vector<T> values = convert(load_words<T>(words, x.col_step, n));
-            store(out + i * pitch + j, values);
-            dead &= at_most(values, broadcast<T>(-infinity)) | ~low_bits(n);
-        });
+    const Stored rows = x;
+    const auto copy = [&](Size step) MLK_LAMBDA {
+        const Word* row = reinterpret_cast<const Word*>(rows.data);
+        for (Size i = 0; i < rows.rows; ++i, row += rows.row_step, out += pitch)
+            for_vectors<lanes<T>>(rows.cols, [&](Size j, Size n) MLK_LAMBDA {
+                const Vector<T> values = convert(load_words<T>(row + j * step, step, n));
+                store(out + j, values);
+                if (dead == low_bits(lanes<T>)) dead &= at_most(values, broadcast<T>(-infinity)) | ~low_bits(n);
+            });
+    };
+    rows.col_step == 1 ? copy(1) : copy(rows.col_step);
     return dead != low_bits(lanes<T>);
 }
 

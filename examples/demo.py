@@ -3,14 +3,17 @@
 import time
 
 import numpy as np
+import torch
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_sample_image
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from torch.nn import functional
 
 import mlkernels
 import mlkernels.sklearn
+import mlkernels.torch
 
 
 def patches(photograph, count):
@@ -73,6 +76,22 @@ def main():
         lambda: mlkernels.gaussian_mixture(pixels[::10], 8, init="random_from_data", random_state=0).means,
         lambda: GaussianMixture(8, init_params="random_from_data", random_state=0).fit(pixels[::10]).means_,
         tolerance=1e-3,
+    )
+    rng = np.random.default_rng(0)
+    features = torch.from_numpy(china[: 4 * 56 * 56].reshape(4, 56, 56, 64)).permute(0, 3, 1, 2).contiguous()
+    filters = torch.from_numpy(rng.standard_normal((64, 64, 3, 3), np.float32) / 24)
+    show(
+        "convolution: 3x3 on 64 channels of photo patches",
+        lambda: mlkernels.torch.conv2d(features, filters, padding=1).numpy(),
+        lambda: functional.conv2d(features, filters, padding=1).numpy(),
+        tolerance=1e-4,
+    )
+    tokens = torch.from_numpy(china[: 12 * 1024].reshape(1, 12, 1024, 64) - 0.5)
+    show(
+        "attention: causal, 12 heads of 1,024 photo patches",
+        lambda: mlkernels.torch.scaled_dot_product_attention(tokens, tokens, tokens, is_causal=True).numpy(),
+        lambda: functional.scaled_dot_product_attention(tokens, tokens, tokens, is_causal=True).numpy(),
+        tolerance=1e-5,
     )
     show(
         "matmul: 50,000 photo patches on 32 others",

@@ -9,14 +9,12 @@ from torch.autograd import forward_ad
 from .._core.types import Floats
 
 FLOATS = torch.float32, torch.float64
-PLAIN_TYPES = Tensor, torch.nn.Parameter
 
 
 def is_plain(tensor: object, dtype: torch.dtype) -> bool:
     """Values in ordinary memory, with no behaviour of their own."""
     return (
-        isinstance(tensor, Tensor)
-        and type(tensor) in PLAIN_TYPES
+        (type(tensor) is Tensor or type(tensor) is torch.nn.Parameter)
         and tensor.dtype is dtype
         and tensor.is_cpu
         and tensor.layout is torch.strided
@@ -38,12 +36,12 @@ def is_eager() -> bool:
 
 def can_serve(first: object, *others: object, dtypes: tuple[torch.dtype, ...] = FLOATS) -> bool:
     """None stands for an optional tensor that is left out."""
-    return (
-        is_eager()
-        and isinstance(first, Tensor)
-        and first.dtype in dtypes
-        and all(tensor is None or is_plain(tensor, first.dtype) for tensor in (first, *others))
-    )
+    if not (is_eager() and isinstance(first, Tensor) and (dtype := first.dtype) in dtypes):
+        return False
+    for tensor in (first, *others):  # noqa: SIM110 (a generator would double the time)
+        if tensor is not None and not is_plain(tensor, dtype):
+            return False
+    return True
 
 
 def needs_graph(*tensors: Tensor | None) -> bool:
@@ -51,7 +49,7 @@ def needs_graph(*tensors: Tensor | None) -> bool:
 
 
 def array_of(tensor: Tensor | None) -> Any:
-    return None if tensor is None else tensor.numpy(force=True)
+    return None if tensor is None else (tensor.detach() if tensor.requires_grad else tensor).numpy()
 
 
 def tensor_of(array: Floats | None) -> Any:

@@ -77,8 +77,6 @@ cdef class Backward(Panels):
         cdef Size first_key = (number + self.round) % self.n_parts * BLOCK_KEYS
         cdef Operand keys, values
         self.lay_out_panels(&worker.scratch, panels, slopes)
-        space.lines[0] = Lines(space.line_room, space.line_room)
-        self.seal(&space)
         if self.round == 0:
             self.clear(&self.dk, head, first_key)
             self.clear(&self.dv, head, first_key)
@@ -93,6 +91,7 @@ cdef class Backward(Panels):
             while key < end and not self.stopped(worker):
                 stop = min(end, key + BLOCK_KEYS)
                 if stop > start:
+                    self.want_next(head, key + self.n_parts * BLOCK_KEYS, end, number >= self.n_panels, &space)
                     keys = self.operand(False, head, key, stop - key, &space)
                     values = self.operand(True, head, key, stop - key, &space)
                     for i in range(count):
@@ -102,6 +101,22 @@ cdef class Backward(Panels):
                 return
             for i in range(count):
                 self.transpose(&self.dq, &panels[i], panels[i].sums, False)
+
+    cdef void want_next(self, Size head, Size key, Size end, bint is_last, const Workspace* space) noexcept nogil:
+        """The next block of keys and values, or after a head's last, what the next head starts with."""
+        cdef Panel rows
+        space.lines[0] = Lines(space.line_room, space.line_room)
+        if key >= end and is_last and self.n_parts == 1 and head + 1 < self.n_tasks:
+            head, key, end = head + 1, 0, self.n_keys
+            rows.item, rows.kv_head = head // self.n_kv_heads, head % self.n_kv_heads
+            rows.first_row, rows.count = 0, min(MOST_PANELS * self.panel_lanes, self.n_rows)
+            self.want(self.run_of(&self.q, &rows, 0), self.item_bytes, space)
+            self.want(self.run_of(&self.grad, &rows, 0), self.item_bytes, space)
+            self.want(self.run_of(&self.out, &rows, 0), self.item_bytes, space)
+        if key < end:
+            self.want(self.block_of(False, head, key, min(BLOCK_KEYS, end - key)), self.k.item_bytes, space)
+            self.want(self.block_of(True, head, key, min(BLOCK_KEYS, end - key)), self.v.item_bytes, space)
+        self.seal(space)
 
     cdef inline char* key_row(self, const Tensor* x, Size item, Size kv_head, Size key) noexcept nogil:
         return x.data + (item * x.steps[0] + kv_head * x.steps[1] + key * x.steps[2]) * self.item_bytes

@@ -13,12 +13,13 @@ from ._panels cimport BLOCK_KEYS, MOST_LANES, Operand, Panel, Panels, Segment, W
 
 cdef enum:
     MOST_PANELS = 8  # of a task, which share each block of keys while it is in cache
+    CACHED_BYTES = 1 << 22  # fewer keys and values are not worth fetching ahead
     TASK_BYTES = 1 << 18  # of their queries and sums
 
 
 cdef class Forward(Panels):
     cdef Tensor out, statistics
-    cdef bint keeps_statistics
+    cdef bint keeps_statistics, fetches_ahead
     cdef Size task_panels, n_groups, n_splits, block_keys
 
     def compute(self, out, statistics, int threads):
@@ -28,6 +29,7 @@ cdef class Forward(Panels):
         if self.keeps_statistics:
             self.statistics = tensor_of(statistics, 5)
         cdef Size n_heads = self.q.sizes[0] * self.n_kv_heads
+        self.fetches_ahead = n_heads * self.n_keys * (self.width + self.value_width) * self.item_bytes > CACHED_BYTES
         self.choose_layout()
         self.list_offsets()
         cdef Size most = min(MOST_PANELS, TASK_BYTES // ((self.width + self.value_width) * table.panel_bytes))
@@ -62,7 +64,10 @@ cdef class Forward(Panels):
         cdef Size i, stop, key = self.n_keys, end = 0, first = index % self.n_groups * self.task_panels
         cdef Size count = min(self.task_panels, self.n_panels - first), share = ceil_div(self.n_keys, self.n_splits)
         cdef Operand keys, values
+        cdef Tensor out = slice_of(self.out, split)
         self.lay_out_panels(&worker.scratch, panels)
+        space.lines[0] = Lines(space.line_room, space.line_room)
+        self.seal(&space)
         for i in range(count):
             self.open(&panels[i], head, first + i)
             self.start(&panels[i])
@@ -70,7 +75,12 @@ cdef class Forward(Panels):
         key, end = max(key, split * share), min(end, (split + 1) * share)
         while key < end and not self.stopped(worker):
             stop = min(end, (key // self.block_keys + 1) * self.block_keys)
-            self.want_next(index, head, key, stop, end, panels, count, &space)
+            if self.fetches_ahead:
+                self.want_next(index, stop, end, &space)
+                if stop == end:
+                    self.want_rows(&out, index, &space)
+                    self.want_rows(&self.q, index + 1, &space)
+                self.seal(&space)
             keys = self.operand(False, head, key, stop - key, &space)
             values = self.operand(True, head, key, stop - key, &space)
             for i in range(count):
@@ -79,19 +89,25 @@ cdef class Forward(Panels):
         for i in range(count):
             self.finish(&panels[i], split)
 
-    cdef void want_next(
-        self, Size index, Size head, Size key, Size stop, Size end, const Panel* panels, Size count,
-        const Workspace* space
-    ) noexcept nogil:
+    cdef void want_next(self, Size index, Size stop, Size end, const Workspace* space) noexcept nogil:
         """The next block of keys and values, or after the last, the first of the next task."""
+        cdef Size head = (index + (stop == end)) // (self.n_groups * self.n_splits)
         space.lines[0] = Lines(space.line_room, space.line_room)
         if stop == end:
-            head, stop = (index + 1) // (self.n_groups * self.n_splits), 0
-            end = self.n_keys if index + 1 < self.n_tasks and self.n_splits == 1 else 0
+            stop, end = 0, self.n_keys if index + 1 < self.n_tasks and self.n_splits == 1 else 0
         if stop < end:
             self.want(self.block_of(False, head, stop, min(self.block_keys, end - stop)), self.k.item_bytes, space)
             self.want(self.block_of(True, head, stop, min(self.block_keys, end - stop)), self.v.item_bytes, space)
-        self.seal(space)
+
+    cdef void want_rows(self, const Tensor* x, Size index, const Workspace* space) noexcept nogil:
+        """A task's queries or outputs, as far as they are evenly spaced."""
+        cdef Panel rows
+        cdef Size head = index // (self.n_groups * self.n_splits), n_rows = self.task_panels * self.panel_lanes
+        rows.item, rows.kv_head = head // self.n_kv_heads, head % self.n_kv_heads
+        rows.first_row = index % self.n_groups * n_rows
+        rows.count = min(n_rows, self.n_rows - rows.first_row)
+        if index < self.n_tasks:
+            self.want(self.run_of(x, &rows, 0), self.item_bytes, space)
 
     cdef void start(self, Panel* panel) noexcept nogil:
         cdef Size lane
@@ -154,7 +170,7 @@ cdef class Decoding(Forward):
     """Too few queries to fill a vector. Queries and sums are rows, and the lanes run along them."""
 
     cdef void choose_layout(self) noexcept:
-        self.step, self.block_keys = 1, 32
+        self.step, self.block_keys = 1, 32 if self.width * self.item_bytes > 256 else BLOCK_KEYS
         while self.step < self.n_rows:
             self.step *= 2
         self.stages_keys |= self.width % self.lanes != 0

@@ -10,7 +10,7 @@ import numpy as np
 from ..._core._jobs import threads_for
 from ..._core._table import VECTOR_BYTES
 from ..._core.checks import as_count, as_floats, as_number
-from ..._core.outputs import aligned_empty
+from ..._core.outputs import aligned_empty, aligned_together
 from ..._core.types import ArrayLike, Floats, Seed
 from ._backward import Backward
 from ._forward import Decoding, Forward
@@ -154,17 +154,18 @@ def checked(saved: Saved, problem: Problem) -> Saved:
     return Saved(output, np.ascontiguousarray(statistics), saved.seed)
 
 
-def empty_like(x: np.ndarray[Any, Any], width: int, dtype: np.dtype[Any]) -> Floats:
-    """With the heads inside the positions if they are so in `x`, so that undoing a projection's transpose is free."""
-    batch, heads, length, _ = x.shape
-    if 0 < x.strides[1] < x.strides[2] and heads > 1:
-        return aligned_empty((batch, length, heads, width), dtype).swapaxes(1, 2)
-    return aligned_empty((batch, heads, length, width), dtype)
+def order_of(x: np.ndarray[Any, Any]) -> tuple[int, int, int, int]:
+    """Results have their heads inside the positions if `x` has, so that undoing a projection's transpose is free."""
+    return (0, 2, 1, 3) if 0 < x.strides[1] < x.strides[2] and x.shape[1] > 1 else (0, 1, 2, 3)
+
+
+def empty_output(problem: Problem) -> Floats:
+    q, order = problem.q, order_of(problem.q)
+    return aligned_empty((len(q), q.shape[order[1]], q.shape[order[2]], problem.v.shape[3]), q.dtype).transpose(order)
 
 
 def forward(problem: Problem, n_jobs: int | None) -> Floats:
-    q, (batch, kv_heads, n_keys, width) = problem.q, problem.v.shape
-    out = empty_like(q, width, q.dtype)
+    q, (batch, kv_heads, n_keys, _), out = problem.q, problem.v.shape, empty_output(problem)
     if not (out.size and n_keys):
         out.fill(0)
         return out
@@ -185,7 +186,7 @@ def forward(problem: Problem, n_jobs: int | None) -> Floats:
 
 def forward_and_save(problem: Problem, n_jobs: int | None) -> Saved:
     """Always by panels, so that the backward pass finds the very same scores."""
-    out = empty_like(problem.q, problem.v.shape[3], problem.q.dtype)
+    out = empty_output(problem)
     statistics = np.zeros((*out.shape[:3], 2), out.dtype)
     if out.size and problem.k.size:
         Forward(problem).compute(out[None], statistics[None], threads_for(problem.nanoseconds(), n_jobs))
@@ -196,7 +197,8 @@ def forward_and_save(problem: Problem, n_jobs: int | None) -> Saved:
 
 def backward(problem: Problem, saved: Saved, grad: Floats, n_jobs: int | None) -> tuple[Floats, Floats, Floats]:
     dtype = problem.q.dtype
-    dq, dk, dv = (empty_like(x, x.shape[3], dtype) for x in problem[:3])
+    gradients = aligned_together([x.transpose(order_of(x)).shape for x in problem[:3]], dtype)
+    dq, dk, dv = (gradient.transpose(order_of(x)) for gradient, x in zip(gradients, problem[:3], strict=True))
     if dq.size and dk.size:
         threads = threads_for(2.5 * problem.nanoseconds(), n_jobs)
         Backward(problem).compute(saved.output, saved.statistics, grad.astype(dtype, copy=False), dq, dk, dv, threads)

@@ -28,7 +28,7 @@ DIRECT_DEPTH, WINOGRAD_DEPTH = 576, 64
 # With this few pixels or tiles, each slab of filters is used once, and is best packed just then.
 FEW_PIXELS, FEW_TILES = 256, 36
 CACHE_BYTES = 12e6
-MOST_PLANAR_DEPTH, MOST_PLANAR_WEIGHTS = 256, 2**16
+MOST_PLANAR_DEPTH = 40
 
 
 class Packing(NamedTuple):
@@ -101,13 +101,9 @@ def grouped(weight: Floats, groups: int) -> Floats:
 
 def suits_planes(x: Floats, weight: Floats, y: Floats, geometry: Geometry) -> bool:
     """Whether to have pixels in the lanes: the images lie so, and a pixel has too little work for anything better."""
-    _, n_out, n_in, tap_rows, tap_cols = weight.shape
-    size, taps = y.itemsize, tap_rows * tap_cols
-    if x.strides[3] != size or y.strides[2:] != (y.shape[3] * size, size) or geometry.dilation != (1, 1):
-        return False
-    is_shallow = n_in * taps <= 40 or taps == 1 or n_out * size <= VECTOR_BYTES
-    fits = n_in * taps <= MOST_PLANAR_DEPTH and n_out * n_in * taps <= MOST_PLANAR_WEIGHTS
-    return bool(is_shallow and fits and n_out > 1 and y.shape[2] * y.shape[3] >= 128)
+    size, is_shallow = y.itemsize, weight.shape[1] > 1 and math.prod(weight.shape[2:]) <= MOST_PLANAR_DEPTH
+    lies_in_planes = x.strides[3] == size and y.strides[2:] == (y.shape[3] * size, size)
+    return bool(lies_in_planes and is_shallow and geometry.dilation == (1, 1) and y.shape[2] * y.shape[3] >= 128)
 
 
 def groups_per_vector(weight: Floats) -> int:
