@@ -23,6 +23,7 @@ from .datasets import MissingData
 
 TURN_SECONDS = 0.03  # a quick call is repeated for this long
 RACE_SECONDS = 3  # for all rounds together, unless the fewest take longer
+SLOW_SECONDS = 15  # a call that takes longer is timed once
 FEWEST_ROUNDS = 3
 
 
@@ -141,8 +142,9 @@ def run(race, servers, benchmark):
     except MissingData as error:
         pytest.skip(str(error))
     call = race.ours(*data)
-    answer, memory = with_peak_memory(call)
-    repeats, peers, notes = repeats_for(call), [], []
+    start, (answer, memory) = time.perf_counter(), with_peak_memory(call)
+    is_slow, peers, notes = time.perf_counter() - start > SLOW_SECONDS, [], []
+    repeats = 1 if is_slow else repeats_for(call)
     for name in race.peers:
         try:
             peers.append(Peer(servers[name], race, name))
@@ -158,12 +160,14 @@ def run(race, servers, benchmark):
         time.sleep(0.01)  # for our own threads to fall asleep
         for peer in rivals:
             is_close = peer.best < 2 * min(rival.best for rival in rivals) or (peer.turns < 2 and peer.best < 1)
-            if is_close and peer.turns * peer.best < RACE_SECONDS:
+            if is_close and peer.turns * peer.best < RACE_SECONDS and peer.best < SLOW_SECONDS:
                 peer.take_turn()
 
     rounds = int(RACE_SECONDS / sum(max(TURN_SECONDS, peer.best) for peer in rivals))
     benchmark.pedantic(
-        lambda: turn(call, repeats), setup=others_take_turns, rounds=min(max(rounds, FEWEST_ROUNDS), race.most_rounds)
+        lambda: turn(call, repeats),
+        setup=others_take_turns,
+        rounds=1 if is_slow else min(max(rounds, FEWEST_ROUNDS), race.most_rounds),
     )
     benchmark.group = race.group
     benchmark.extra_info.update(

@@ -14,6 +14,7 @@
 #include "relayout.h"
 #include "scan.h"
 #include "screen.h"
+#include "svm.h"
 #include "widen.h"
 #include "winners.h"
 #include "winograd.h"
@@ -78,6 +79,10 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     softmax_gradient,
     score_few,
     scale_rows,
+    apply_kernel,
+    add_rows,
+    smo_update,
+    smo_partner,
 };
 
 }  // namespace mlk

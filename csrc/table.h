@@ -186,6 +186,25 @@ struct Scores {
     bool is_double;
 };
 
+enum KernelKind { LINEAR, POLYNOMIAL, RBF, SIGMOID, PRECOMPUTED, RBF_OF_DISTANCES };
+
+struct Kernel {
+    KernelKind kind;
+    double gamma, coef0;
+    int64_t degree;
+};
+
+// A run of whole vectors of SMO's variables. A bar is infinite where a variable cannot move that way, and else 0.
+struct Variables {
+    double *slopes, *up_bars, *down_bars;
+    Size first, end;
+};
+
+struct Extremes {
+    double highest, lowest;
+    Size highest_at;
+};
+
 enum {
     most_block_rows = 256,  // in add_moments
     box_fan = 16,  // the children of a kd-tree node, whose boxes are measured together
@@ -276,6 +295,13 @@ struct Table {
     void (*score_few)(const char* queries, Size n_queries, const Matrix& keys, char* out, Lines* lines,
                       Size lines_per_key);
     void (*scale_rows)(const Matrix& x, const char* factors, bool by_row);
+
+    // svm.h
+    void (*apply_kernel)(const Kernel&, double square, const double* squares, double* values, Size count);
+    void (*add_rows)(double* sums, const double* const* rows, const double* factors, Size n_rows, Size count);
+    Extremes (*smo_update)(const Variables&, const double* up_row, const double* down_row, double step);
+    Size (*smo_partner)(const Variables&, const double* up_row, const double* diagonal, Size up,
+                        double least_curvature);
 };
 
 // The tables that this CPU can run, best first, and then a null pointer.

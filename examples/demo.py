@@ -9,6 +9,7 @@ from sklearn.datasets import load_digits, load_sample_image
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.svm import SVC
 from torch.nn import functional
 
 import mlkernels
@@ -77,8 +78,14 @@ def main():
         lambda: GaussianMixture(8, init_params="random_from_data", random_state=0).fit(pixels[::10]).means_,
         tolerance=1e-3,
     )
+    show(
+        "SVM: fit 1,400 digits, and classify the other 397",
+        lambda: mlkernels.sklearn.SVC(C=10).fit(digits[:1400], labels[:1400]).predict(digits[1400:]),
+        lambda: SVC(C=10).fit(digits[:1400], labels[:1400]).predict(digits[1400:]),
+        tolerance=0,
+    )
     rng = np.random.default_rng(0)
-    features = torch.from_numpy(china[: 4 * 56 * 56].reshape(4, 56, 56, 64)).permute(0, 3, 1, 2).contiguous()
+    features = torch.from_numpy(china[: 4 * 56 * 56, :64].reshape(4, 56, 56, 64)).permute(0, 3, 1, 2).contiguous()
     filters = torch.from_numpy(rng.standard_normal((64, 64, 3, 3), np.float32) / 24)
     show(
         "convolution: 3x3 on 64 channels of photo patches",
@@ -86,7 +93,7 @@ def main():
         lambda: functional.conv2d(features, filters, padding=1).numpy(),
         tolerance=1e-4,
     )
-    tokens = torch.from_numpy(china[: 12 * 1024].reshape(1, 12, 1024, 64) - 0.5)
+    tokens = torch.from_numpy(china[: 12 * 1024, :64].reshape(1, 12, 1024, 64) - 0.5)
     show(
         "attention: causal, 12 heads of 1,024 photo patches",
         lambda: mlkernels.torch.scaled_dot_product_attention(tokens, tokens, tokens, is_causal=True).numpy(),

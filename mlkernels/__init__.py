@@ -9,12 +9,18 @@ from .cluster.silhouette import silhouette, silhouette_samples
 from .neighbors.queries import NeighborIndex, knn, pairwise_distances
 from .nn.attention.functions import attention, attention_backward
 from .nn.convolution.functions import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
+from .svm.fitting import fit_one_class_svm, fit_svc, fit_svr
+from .svm.kernels import kernel_matrix
+from .svm.models import OneClassModel, SVCModel, SVRModel
 
 __all__ = [
     "Conv2d",
     "KMeansModel",
     "MixtureModel",
     "NeighborIndex",
+    "OneClassModel",
+    "SVCModel",
+    "SVRModel",
     "__version__",
     "attention",
     "attention_backward",
@@ -22,7 +28,11 @@ __all__ = [
     "conv2d",
     "conv2d_backward",
     "conv_transpose2d",
+    "fit_one_class_svm",
+    "fit_svc",
+    "fit_svr",
     "gaussian_mixture",
+    "kernel_matrix",
     "kmeans",
     "knn",
     "matmul",

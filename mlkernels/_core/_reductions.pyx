@@ -44,6 +44,7 @@ cdef class RowSquares(RowPass):
 
 cdef class SquaredShifts(RowPass):
     cdef const double* after
+    cdef bint has_one_row
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
         cdef int64_t[8] rows
@@ -51,7 +52,7 @@ cdef class SquaredShifts(RowPass):
         cdef Size i, first = index * self.block_rows, last = min(first + self.block_rows, self.x.rows)
         while first < last:
             for i in range(8):
-                rows[i] = numbers[i] = first + i
+                rows[i], numbers[i] = first + i, 0 if self.has_one_row else first + i
             table.pair_sums(False, self.x, rows, self.after, numbers, min(8, last - first), False, self.out + first)
             first += 8
 
@@ -79,7 +80,7 @@ def row_squares(x, n_jobs):
 
 
 def squared_shifts(before, after, n_jobs):
-    """The squared distance from each row to the same row of `after`, which is contiguous float64."""
+    """From each row to the same row of `after`, or to its only one. That is contiguous float64."""
     cdef SquaredShifts job = SquaredShifts(before)
-    job.after = <double*>address_of(after)
+    job.after, job.has_one_row = <double*>address_of(after), len(after) == 1
     return job.fill(job.x.rows, n_jobs)

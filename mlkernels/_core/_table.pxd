@@ -149,6 +149,24 @@ cdef extern from "table.h" namespace "mlk" nogil:
         char* totals
         bint is_double
 
+    cdef enum KernelKind:
+        LINEAR, POLYNOMIAL, RBF, SIGMOID, PRECOMPUTED, RBF_OF_DISTANCES
+
+    cdef struct Kernel:
+        KernelKind kind
+        double gamma, coef0
+        int64_t degree
+
+    cdef struct Variables:
+        double* slopes
+        double* up_bars
+        double* down_bars
+        Size first, end
+
+    cdef struct Extremes:
+        double highest, lowest
+        Size highest_at
+
     cdef enum:
         most_block_rows, box_fan, most_streamed_rows
 
@@ -258,6 +276,13 @@ cdef extern from "table.h" namespace "mlk" nogil:
             const char* queries, Size n_queries, const Matrix& keys, char* out, Lines* lines, Size lines_per_key
         ) const
         void scale_rows(const Matrix& x, const char* factors, bint by_row) const
+
+        void apply_kernel(const Kernel&, double square, const double* squares, double* values, Size count) const
+        void add_rows(double* sums, const double* const* rows, const double* factors, Size n_rows, Size count) const
+        Extremes smo_update(const Variables&, const double* up_row, const double* down_row, double step) const
+        Size smo_partner(
+            const Variables&, const double* up_row, const double* diagonal, Size up, double least_curvature
+        ) const
 
     const Table* const* usable_tables()
 

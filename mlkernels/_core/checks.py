@@ -7,7 +7,7 @@ import math
 import numbers
 import operator
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -175,6 +175,19 @@ def as_classes(value: Any, name: str, n_rows: int) -> tuple[np.ndarray[Any, Any]
     if not is_complete:
         raise ValueError(f"{name} must be complete, but it contains NaN")
     return classes, numbers.astype(np.int64, copy=False)
+
+
+def as_class_weights(value: Any, classes: np.ndarray[Any, Any], labels: Indices) -> Doubles:
+    """A factor for each class, from a mapping or from "balanced", which gives every class the same total."""
+    if value is None:
+        return np.ones(len(classes))
+    if not isinstance(value, Mapping):
+        as_choice(value, "class_weight, unless it is a mapping,", ("balanced",))
+        return len(labels) / (len(classes) * np.bincount(labels, minlength=len(classes)).astype(np.float64))
+    names = classes.tolist()
+    if (unknown := value.keys() - names) and not all(name in value for name in names):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {names}")
+    return np.array([as_number(value.get(name, 1), "class_weight", 0) for name in names])
 
 
 def as_random_state(seed: Seed) -> np.random.RandomState:

@@ -118,7 +118,7 @@ cdef class Pass(Job):
         space.weights = <double*>take(arena, rows, sizeof(double))
         space.log_totals = <double*>take(arena, rows, sizeof(double))
         space.winners = <int64_t*>take(arena, rows, sizeof(int64_t))
-        space.scratch = <double*>take(arena, 2 * rows * round_up(d, table.panel_bytes // 8), sizeof(double))
+        space.scratch = <double*>take(arena, 2 * rows * round_up(self.step, table.panel_bytes // 8), sizeof(double))
         return space
 
     cdef void task(self, Size part, Worker* worker) noexcept nogil:

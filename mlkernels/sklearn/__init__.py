@@ -4,5 +4,18 @@ from ._adapter import to_sklearn
 from ._cluster import KMeans
 from ._mixture import GaussianMixture
 from ._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from ._svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
-__all__ = ["GaussianMixture", "KMeans", "KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors", "to_sklearn"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "GaussianMixture",
+    "KMeans",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "NearestNeighbors",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "to_sklearn",
+]
