@@ -91,6 +91,19 @@ float bound_kth(const float* values, Size count, Size k, float known) {
     return high;
 }
 
+// places[i] = how many of the distinct keys are below keys[i]. Both are padded to whole vectors.
+void count_below(const int32_t* keys, Size count, int32_t* places) {
+    constexpr int N = lanes<int32_t>;
+    for (Size first = 0; first < count; first += 4 * N)
+        with_constant<4>((count - first + N - 1) / N, [&](auto n_vectors) MLK_LAMBDA {
+            Ints own[n_vectors], below[n_vectors];
+            MLK_UNROLL for (int v = 0; v < n_vectors; ++v) own[v] = load(keys + first + v * N), below[v] = Ints{};
+            for (Size i = 0; i < count; ++i)
+                MLK_UNROLL for (int v = 0; v < n_vectors; ++v) below[v] = keys[i] < own[v] ? below[v] + 1 : below[v];
+            MLK_UNROLL for (int v = 0; v < n_vectors; ++v) store(places + first + v * N, below[v]);
+        });
+}
+
 // Adds a contiguous row to `sums`, which are of its type.
 void add_row(const Matrix& row, char* sums) {
     with_type(row, [&](auto* values) {

@@ -42,6 +42,7 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     bits_at_most,
     count_at_most,
     bound_kth,
+    count_below,
     add_row,
     total,
     distances_to_panels,

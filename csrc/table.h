@@ -231,6 +231,7 @@ struct Table {
     uint64_t (*bits_at_most)(const double* values, Size count, double limit);
     Size (*count_at_most)(const Matrix& row, double limit);
     float (*bound_kth)(const float* values, Size count, Size k, float known);
+    void (*count_below)(const int32_t* keys, Size count, int32_t* places);
     void (*add_row)(const Matrix& row, char* sums);
     double (*total)(const double* values, Size count);
 

@@ -12,15 +12,19 @@ from .nn.convolution.functions import Conv2d, conv1d, conv2d, conv2d_backward, c
 from .svm.fitting import fit_one_class_svm, fit_svc, fit_svr
 from .svm.kernels import kernel_matrix
 from .svm.models import OneClassModel, SVCModel, SVRModel
+from .trees.fitting import fit_forest, fit_tree
+from .trees.models import ForestModel, TreeModel
 
 __all__ = [
     "Conv2d",
+    "ForestModel",
     "KMeansModel",
     "MixtureModel",
     "NeighborIndex",
     "OneClassModel",
     "SVCModel",
     "SVRModel",
+    "TreeModel",
     "__version__",
     "attention",
     "attention_backward",
@@ -28,9 +32,11 @@ __all__ = [
     "conv2d",
     "conv2d_backward",
     "conv_transpose2d",
+    "fit_forest",
     "fit_one_class_svm",
     "fit_svc",
     "fit_svr",
+    "fit_tree",
     "gaussian_mixture",
     "kernel_matrix",
     "kmeans",

@@ -187,6 +187,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
         uint64_t bits_at_most(const double* values, Size count, double limit) const
         Size count_at_most(const Matrix& row, double limit) const
         float bound_kth(const float* values, Size count, Size k, float known) const
+        void count_below(const int32_t* keys, Size count, int32_t* places) const
         void add_row(const Matrix& row, char* sums) const
         double total(const double* values, Size count) const
 

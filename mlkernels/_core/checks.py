@@ -59,8 +59,13 @@ def is_sparse(value: object) -> bool:
     return sparse is not None and bool(sparse.issparse(value))
 
 
-def as_rows(value: RowsLike, name: str, *, width: int | None = None, n_jobs: int | None = None) -> tuple[Rows, float]:
-    """A finite, non-empty table, dense with contiguous rows or canonical CSR, and its largest magnitude."""
+def as_rows(
+    value: RowsLike, name: str, *, width: int | None = None, n_jobs: int | None = None, allow_nan: bool = False
+) -> tuple[Rows, float]:
+    """A finite, non-empty table, dense with contiguous rows or canonical CSR, and its largest magnitude.
+
+    That is NaN if NaN is allowed and there is one.
+    """
     table: Any = value if type(value) is not np.ndarray and is_sparse(value) else as_floats(value, name)
     shape = table.shape
     if len(shape) != 2:
@@ -77,7 +82,11 @@ def as_rows(value: RowsLike, name: str, *, width: int | None = None, n_jobs: int
     else:
         table = _as_checked_csr(table, name)
         largest = largest_magnitude(table.data[None], n_jobs)
-    if not math.isfinite(largest):
+    if allow_nan and math.isnan(largest):
+        values = table if isinstance(table, np.ndarray) else table.data
+        if np.fmax.reduce(values, None) == math.inf or np.fmin.reduce(values, None) == -math.inf:
+            raise ValueError(f"{name} may have missing values, but it contains infinity")
+    elif not math.isfinite(largest):
         raise ValueError(f"{name} must be finite, but it contains {'NaN' if math.isnan(largest) else 'infinity'}")
     return table, largest
 

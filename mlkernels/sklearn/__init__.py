@@ -2,13 +2,19 @@
 
 from ._adapter import to_sklearn
 from ._cluster import KMeans
+from ._forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from ._mixture import GaussianMixture
 from ._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from ._svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from ._trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = [
     "SVC",
     "SVR",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "GaussianMixture",
     "KMeans",
     "KNeighborsClassifier",
@@ -17,5 +23,7 @@ __all__ = [
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "to_sklearn",
 ]

@@ -102,20 +102,16 @@ def to_sklearn(model: Any) -> Any:
     return plain
 
 
-def checked_input(estimator: Any, X: Any, **options: Any) -> Any:
-    """scikit-learn's check of the input to a fitted estimator, which takes longer than a small search.
+def is_plain_input(estimator: Any, X: Any) -> bool:
+    """A small finite array that scikit-learn's check, which takes longer than a small prediction, would pass."""
+    is_small = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd" and 0 < X.size <= 4096
+    fits = is_small and X.shape[1] == getattr(estimator, "n_features_in_", None)
+    return bool(fits and not hasattr(estimator, "feature_names_in_") and np.isfinite(X).all())
 
-    It is skipped for a plain finite array that it would pass unchanged.
-    """
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.char in "fd" and 0 < X.size <= 4096
-    if (
-        is_plain
-        and X.shape[1] == getattr(estimator, "n_features_in_", None)
-        and not hasattr(estimator, "feature_names_in_")
-        and np.isfinite(X).all()
-    ):
-        return X
-    return validate_data(estimator, X, reset=False, **options)
+
+def checked_input(estimator: Any, X: Any, **options: Any) -> Any:
+    """The input to a fitted estimator."""
+    return X if is_plain_input(estimator, X) else validate_data(estimator, X, reset=False, **options)
 
 
 def is_fitted(attribute: str) -> Requirement:

@@ -16,16 +16,10 @@ from libc.string cimport memset
 
 from ..._core._arrays cimport address_of, set_float, tensor_of
 from ..._core._jobs cimport ceil_div, round_up, take
+from ..._core._random cimport random_at
 from ..._core._table cimport BOOLEAN, NATIVE, Box, BoxAxis, Ending, table
 from .._lines cimport list_lines
 from ._spans cimport Span
-
-
-cdef inline uint32_t seed_of(uint64_t seed, Size row) noexcept nogil:
-    """SplitMix64."""
-    cdef uint64_t x = seed + (row + 1) * 0x9e3779b97f4a7c15ULL
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ULL
-    return (x ^ x >> 27) * 0x94d049bb133111ebULL >> 32
 
 
 cdef inline Tensor broadcasting(Tensor x, int n_axes) noexcept:
@@ -112,9 +106,8 @@ cdef class Panels(Job):
             if start >= end:
                 start, end = self.n_keys, 0
             panel.starts[lane], panel.ends[lane] = start, end
-            panel.seeds[lane] = seed_of(
-                self.seed, head * self.n_rows + panel.first_row + lane
-            ) if self.boost != 1 else 0
+            if self.boost != 1:
+                panel.seeds[lane] = random_at(self.seed, head * self.n_rows + panel.first_row + lane)
             query += 1
             if query == self.n_queries:
                 query, query_head = 0, query_head + 1

@@ -1,0 +1,156 @@
+"""Prediction. Many walks, each of one row down one tree, take a step in turn, so that none waits for memory.
+
+A task has a block of rows that stays in cache, and takes the trees in order: one at a time, or several
+if the rows are few.
+"""
+
+from cython cimport final, floating
+from libc.math cimport isnan
+from libc.stdint cimport int64_t, uint16_t, uint64_t
+from libc.string cimport memcpy, memset
+from libcpp.algorithm cimport lower_bound
+
+from .._core._arrays cimport Rows, SparseRows, address_of, item_bytes, rows_from, value_at
+from .._core._jobs cimport Job, Worker, ceil_div, even_share, threads_for
+from .._core._table cimport Size
+from ._nodes cimport FEATURE_BITS, IS_CATEGORICAL, MISSING_GOES_RIGHT, PackedNode
+
+
+cdef enum:
+    MOST_WALKS = 256
+    BLOCK_BYTES = 1 << 19  # of rows and their sums
+
+
+ctypedef const PackedNode* NodeAt
+
+
+cdef struct Walks:
+    NodeAt[MOST_WALKS] nodes
+    Size[MOST_WALKS] rows  # where each one's row starts in a dense table, or its number in a sparse one
+    uint16_t[MOST_WALKS] unfinished
+    Size count
+
+
+cdef void walk_plainly(Walks* walks, const floating* x) noexcept nogil:
+    """Where nothing is missing or categorical."""
+    cdef Size i, walk, left, count = walks.count
+    cdef const PackedNode* node
+    while count:
+        left = 0
+        for i in range(count):
+            walk = walks.unfinished[i]
+            node = walks.nodes[walk]
+            node += node.link + (x[walks.rows[walk] + (node.feature & FEATURE_BITS)] > node.threshold)
+            walks.nodes[walk], walks.unfinished[left] = node, walk
+            left += node.feature >= 0
+        count = left
+
+
+cdef inline double sparse_value(const SparseRows* x, Size row, int64_t feature) noexcept nogil:
+    cdef int64_t* end = <int64_t*>x.columns + x.starts[row + 1]
+    cdef int64_t* found = lower_bound(<int64_t*>x.columns + x.starts[row], end, feature)
+    return x.values[found - <int64_t*>x.columns] if found < end and found[0] == feature else 0
+
+
+cdef inline bint goes_right(const PackedNode* node, double value) noexcept nogil:
+    """A value that cannot be a category counts as missing."""
+    cdef bint missing_goes_right = node.feature & MISSING_GOES_RIGHT != 0
+    cdef uint64_t bits
+    if not node.feature & IS_CATEGORICAL:
+        return (value > node.threshold) | (isnan(value) != 0) & missing_goes_right
+    if not (0 <= value < 256 and value == <int>value):
+        return missing_goes_right
+    memcpy(&bits, &node[node.link + 2 + <int>value // 64].threshold, 8)
+    return bits >> <int>value % 64 & 1
+
+
+cdef void walk_carefully(Walks* walks, const Rows* x) noexcept nogil:
+    cdef Size i, walk, left, feature, count = walks.count
+    cdef const PackedNode* node
+    cdef double value
+    while count:
+        left = 0
+        for i in range(count):
+            walk = walks.unfinished[i]
+            node = walks.nodes[walk]
+            feature = node.feature & FEATURE_BITS
+            if x.dense.data == NULL:
+                value = sparse_value(&x.sparse, walks.rows[walk], feature)
+            else:
+                value = value_at(&x.dense, 0, walks.rows[walk] + feature)
+            node += node.link + goes_right(node, value)
+            walks.nodes[walk], walks.unfinished[left] = node, walk
+            left += node.feature >= 0
+        count = left
+
+
+@final
+cdef class Walking(Job):
+    cdef Rows x
+    cdef const PackedNode* nodes
+    cdef const int64_t* roots
+    cdef const int64_t* chosen
+    cdef double* means
+    cdef int64_t* leaves
+    cdef Size n_rows, n_trees, n_values, task_rows
+    cdef bint is_plain
+
+    cdef void task(self, Size index, Worker* worker) noexcept nogil:
+        cdef Size i, row, tree = 0, first = index * self.task_rows, end = min(first + self.task_rows, self.n_rows)
+        cdef Size rows = even_share(end - first, MOST_WALKS, 1), trees = MOST_WALKS // rows
+        if self.means != NULL:
+            memset(self.means + first * self.n_values, 0, (end - first) * self.n_values * sizeof(double))
+        while tree < self.n_trees and not (tree and self.stopped(worker)):
+            row = first
+            while row < end:
+                self.walk(row, min(rows, end - row), tree, min(trees, self.n_trees - tree))
+                row += rows
+            tree += trees
+        for i in range(first * self.n_values, end * self.n_values if self.means != NULL else 0):
+            self.means[i] /= self.n_trees
+
+    cdef void walk(self, Size first_row, Size n_rows, Size first_tree, Size n_trees) noexcept nogil:
+        cdef Walks walks
+        cdef Size tree, row, walk = 0, row_step = 1 if self.x.dense.data == NULL else self.x.dense.row_step
+        cdef const PackedNode* node
+        cdef double* sums
+        walks.count = 0
+        for tree in range(first_tree, first_tree + n_trees):
+            node = self.nodes + self.roots[tree]
+            for row in range(first_row, first_row + n_rows):
+                walks.nodes[walk], walks.rows[walk] = node, (
+                    row if self.chosen == NULL else self.chosen[row]
+                ) * row_step
+                walks.unfinished[walks.count] = walk
+                walk, walks.count = walk + 1, walks.count + (node.feature >= 0)
+        if not self.is_plain:
+            walk_carefully(&walks, &self.x)
+        elif self.x.dense.is_double:
+            walk_plainly(&walks, <double*>self.x.dense.data)
+        else:
+            walk_plainly(&walks, <float*>self.x.dense.data)
+        walk = 0
+        for tree in range(first_tree, first_tree + n_trees):
+            for row in range(first_row, first_row + n_rows):
+                node, sums, walk = walks.nodes[walk], self.means + row * self.n_values, walk + 1
+                if self.leaves != NULL:
+                    self.leaves[row * self.n_trees + tree] = node - self.nodes - self.roots[tree]
+                    continue
+                sums[~node.feature] += node.threshold
+                while node.link:
+                    node += node.link
+                    sums[~node.feature] += node.threshold
+
+
+def walk(nodes, roots, x, bint is_plain, chosen, means, leaves, n_jobs):
+    """For the chosen rows, or all, fills either the means of the leaves' values or the leaves. The nodes are sound."""
+    cdef Walking job = Walking.__new__(Walking)
+    job.nodes, job.roots, job.n_trees = <PackedNode*>address_of(nodes), <int64_t*>address_of(roots), len(roots)
+    job.x, job.chosen = rows_from(x), <int64_t*>address_of(chosen)
+    job.means, job.leaves = <double*>address_of(means), <int64_t*>address_of(leaves)
+    job.n_rows, job.n_values = (len(leaves), 0) if means is None else means.shape
+    job.is_plain = is_plain and job.x.dense.data != NULL
+    cdef int threads = threads_for(20.0 * job.n_rows * job.n_trees, n_jobs)
+    cdef Size row_bytes = 8 * job.n_values + (job.x.dense.cols * item_bytes(job.x.dense) or 256)
+    job.task_rows = ceil_div(job.n_rows, threads * ceil_div(job.n_rows, threads * max(64, BLOCK_BYTES // row_bytes)))
+    job.run(ceil_div(job.n_rows, job.task_rows), threads)
