@@ -50,6 +50,7 @@ class Accelerated(NamedTuple):
                 if not holds(estimator, *args, **kwargs):
                     logger.info("%s.%s runs in scikit-learn: %s", type(estimator).__name__, stock.__name__, reason)
                     return stock(estimator, *args, **kwargs)
+            logger.debug("%s.%s runs in mlkernels", type(estimator).__name__, stock.__name__)
             return self.fast(stock, estimator, *args, **kwargs)
 
         return method

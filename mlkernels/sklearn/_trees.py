@@ -53,10 +53,9 @@ def fill(model: Any, grown: Grown, n_features: int, limits: Limits, classes: lis
     return model
 
 
-@requires(*GROWABLE, (lambda model, *_, **__: isinstance(model.splitter, str), "the splitter is an object"))
-def fit(
-    stock: Method, model: Any, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True, **_: Any
-) -> Any:
+@requires(*GROWABLE)
+def fit(stock: Method, model: Any, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
+    model._validate_params()
     seed = check_random_state(model.random_state).randint(2**31 - 1)
     if check_input:
         checks = (
@@ -82,11 +81,11 @@ def fit(
     return fill(model, grown, rows.shape[1], limits, classes)
 
 
-@accelerates(_fit=fit)
+@accelerates(fit=fit)
 class DecisionTreeClassifier(tree.DecisionTreeClassifier):
     """scikit-learn's `DecisionTreeClassifier`, grown by our splitter."""
 
 
-@accelerates(_fit=fit)
+@accelerates(fit=fit)
 class DecisionTreeRegressor(tree.DecisionTreeRegressor):
     """scikit-learn's `DecisionTreeRegressor`, grown by our splitter."""

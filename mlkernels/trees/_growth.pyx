@@ -46,7 +46,7 @@ cdef struct Record:
 cdef class Grower(Job):
     """Grows one tree at a time, with a splitter for each of its threads."""
 
-    cdef object held
+    cdef object held, exported
     cdef Job owner
     cdef Worker* owners_worker
     cdef PyObject** splitters
@@ -245,12 +245,12 @@ cdef class Grower(Job):
             )
 
     cdef object export(self):
-        """A categorical split has NaN for its threshold."""
+        """A categorical split has NaN for its threshold. The next tree reuses the arrays, to spare page faults."""
         cdef Size n_nodes = self.n_records.load(), depth
-        nodes = np.zeros(n_nodes, FULL_NODE)
-        values = aligned_empty(
-            (n_nodes, self.splitter.targets.n_outputs, self.splitter.targets.n_classes), np.dtype(np.float64), "a tree"
-        )
+        if self.exported is None or len(self.exported[0]) < n_nodes:
+            shape = n_nodes * 9 // 8, self.splitter.targets.n_outputs, self.splitter.targets.n_classes
+            self.exported = np.zeros(shape[0], FULL_NODE), aligned_empty(shape, np.dtype(np.float64), "a tree")
+        nodes, values = self.exported[0][:n_nodes], self.exported[1][:n_nodes]
         subsets = None if self.subsets == NULL else np.empty((n_nodes, 4), np.uint64)
         cdef FullNode* out = <FullNode*>address_of(nodes)
         cdef double* value = <double*>address_of(values)
@@ -273,6 +273,7 @@ cdef class Grower(Job):
                 out[record.seed].right = i
             out[i].impurity, out[i].count, out[i].weight = record.impurity, record.count, record.weight
             out[i].left, out[i].right, out[i].feature, out[i].threshold = -1, -1, -2, -2
+            out[i].missing_goes_left = False
             if record.left:
                 out[i].left, out[i].feature, out[i].threshold = i + 1, record.feature, record.threshold
                 out[i].missing_goes_left, self.records[record.left + 1].seed = record.missing_goes_left, i

@@ -13,6 +13,7 @@ cdef struct Sample:
 
 cdef struct Column:
     void* ranks  # `width` bytes each
+    char* by_row  # the same ranks in the table of all narrow ones, or NULL
     int32_t* rows  # that the ranks belong to, if not all have one; the others hold zero
     double* values  # by rank, or NULL where there are so many that they are read from the table
     Size count
@@ -30,7 +31,7 @@ cdef class Ranks(Job):
     cdef Rows x
     cdef Column* columns
     cdef readonly Size n_rows, n_features
-    cdef Size task_features
+    cdef Size task_features, row_bytes, few_samples
 
     cdef Range gather(self, Size feature, const Sample* samples, Size count, uint32_t* keys) noexcept nogil
     cdef double value_of(self, Size feature, uint32_t rank, Size row) noexcept nogil

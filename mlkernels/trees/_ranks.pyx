@@ -1,4 +1,12 @@
-"""Each feature as the ranks of its values among the distinct ones, found once for all trees and stored by column."""
+"""Each feature as the ranks of its values among the distinct ones, found once for all trees and stored by column.
+
+Ranks of one or two bytes are also stored by row. A small node would touch a cache line of a column for each
+sample, but its own rows stay in cache for its whole subtree.
+"""
+
+import numpy as np
+
+from .._core.outputs import aligned_empty
 
 from cython cimport final
 from libc.math cimport isnan
@@ -7,13 +15,15 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 from libcpp.algorithm cimport sort
 
-from .._core._arrays cimport rows_from, value_at
+from .._core._arrays cimport address_of, rows_from, value_at
 from .._core._jobs cimport Worker, ceil_div, take, threads_for
 from ._sorting cimport Entry, key_of, number_of, sort_keys
 
 
 cdef enum:
     TASK_VALUES = 1 << 20
+    CACHED_BYTES = 768 << 10
+    BAND_ROWS = 256
     DENSE_SHARE = 32  # a sparse column with a value in one row of this many is stored whole
 
 
@@ -42,11 +52,11 @@ cdef extern from * nogil:
         const double* values
 
 
-cdef Range gather_dense(const Rank* ranks, const Sample* samples, Size count, uint32_t* keys) noexcept nogil:
+cdef Range gather_dense(const Rank* ranks, Size step, const Sample* samples, Size count, uint32_t* keys) noexcept nogil:
     cdef uint32_t key, low = UINT32_MAX, high = 0
     cdef Size i
     for i in range(count):
-        key = keys[i] = ranks[samples[i].row]
+        key = keys[i] = ranks[samples[i].row * step]
         low, high = min(low, key), max(high, key)
     return Range(low, high)
 
@@ -104,6 +114,7 @@ cdef class Ranks(Job):
         self.task_features = max(1, min(16, TASK_VALUES // self.n_rows, self.n_features // (4 * threads)))
         cdef Size values_bytes = (self.task_features if is_dense else 1) * (self.n_rows + 9) * sizeof(double)
         self.run(ceil_div(self.n_features, self.task_features), threads, values_bytes + 20 * (self.n_rows + 1) + 512)
+        self.held = x, (<Interleaving>Interleaving()).interleave(self, threads)
 
     def __dealloc__(self):
         cdef Size feature
@@ -183,18 +194,60 @@ cdef class Ranks(Job):
     cdef Range gather(self, Size feature, const Sample* samples, Size count, uint32_t* keys) noexcept nogil:
         """The samples' ranks, which may be left unwritten if they are all the same."""
         cdef const Column* column = self.columns + feature
+        if count <= self.few_samples and column.by_row != NULL:
+            if column.width == 1:
+                return gather_dense(<uint8_t*>column.by_row, self.row_bytes, samples, count, keys)
+            return gather_dense(<uint16_t*>column.by_row, self.row_bytes // 2, samples, count, keys)
         if column.width == 1:
-            return gather_dense(<uint8_t*>column.ranks, samples, count, keys)
+            return gather_dense(<uint8_t*>column.ranks, 1, samples, count, keys)
         if column.width == 2:
-            return gather_dense(<uint16_t*>column.ranks, samples, count, keys)
+            return gather_dense(<uint16_t*>column.ranks, 1, samples, count, keys)
         if column.width == 4:
-            return gather_dense(<uint32_t*>column.ranks, samples, count, keys)
+            return gather_dense(<uint32_t*>column.ranks, 1, samples, count, keys)
         return gather_sparse(column, samples, count, keys)
 
     cdef double value_of(self, Size feature, uint32_t rank, Size row) noexcept nogil:
         """Of a rank that this row has."""
         cdef const double* values = self.columns[feature].values
         return value_at(&self.x.dense, row, feature) if values == NULL else values[rank]
+
+
+@final
+cdef class Interleaving(Job):
+    cdef Column* columns
+    cdef Size n_rows, n_features, row_bytes
+
+    cdef object interleave(self, Ranks ranks, int threads):
+        """Returns the table by rows, if one is worth making."""
+        cdef Size feature, width, offset = 0
+        self.columns, self.n_rows, self.n_features = ranks.columns, ranks.n_rows, ranks.n_features
+        for feature in range(self.n_features):
+            self.row_bytes += self.columns[feature].width % 4
+        self.row_bytes += self.row_bytes % 2
+        if self.row_bytes < 4 or self.row_bytes * self.n_rows <= CACHED_BYTES:
+            return None
+        table = aligned_empty((self.n_rows, self.row_bytes), np.dtype(np.uint8), "the ranks")
+        for width in (2, 1):
+            for feature in range(self.n_features):
+                if self.columns[feature].width == width:
+                    self.columns[feature].by_row, offset = <char*>address_of(table) + offset, offset + width
+        self.run(ceil_div(self.n_rows, BAND_ROWS), threads)
+        ranks.row_bytes, ranks.few_samples = self.row_bytes, min(
+            CACHED_BYTES // max(64, self.row_bytes), self.n_rows // 16
+        )
+        return table
+
+    cdef void task(self, Size index, Worker* worker) noexcept nogil:
+        cdef Size feature, row, step = self.row_bytes, first = index * BAND_ROWS, end = min(
+            first + BAND_ROWS, self.n_rows
+        )
+        cdef Column column
+        for feature in range(self.n_features):
+            column = self.columns[feature]
+            for row in range(first, end if column.width == 1 else 0):
+                column.by_row[row * step] = (<char*>column.ranks)[row]
+            for row in range(first, end if column.width == 2 else 0):
+                (<uint16_t*>(column.by_row + row * step))[0] = (<uint16_t*>column.ranks)[row]
 
 
 cdef inline bint are_equal(const double* values, const Entry* entries, Size count) noexcept nogil:

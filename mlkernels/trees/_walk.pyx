@@ -6,44 +6,41 @@ if the rows are few.
 
 from cython cimport final, floating
 from libc.math cimport isnan
-from libc.stdint cimport int64_t, uint16_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.algorithm cimport lower_bound
 
 from .._core._arrays cimport Rows, SparseRows, address_of, item_bytes, rows_from, value_at
 from .._core._jobs cimport Job, Worker, ceil_div, even_share, threads_for
-from .._core._table cimport Size
+from .._core._table cimport Size, prefetch
 from ._nodes cimport FEATURE_BITS, IS_CATEGORICAL, MISSING_GOES_RIGHT, PackedNode
 
 
 cdef enum:
     MOST_WALKS = 256
+    PLAIN_STEPS = 5  # between weeding out the walks that have ended
     BLOCK_BYTES = 1 << 19  # of rows and their sums
 
 
 ctypedef const PackedNode* NodeAt
 
 
-cdef struct Walks:
-    NodeAt[MOST_WALKS] nodes
-    Size[MOST_WALKS] rows  # where each one's row starts in a dense table, or its number in a sparse one
-    uint16_t[MOST_WALKS] unfinished
-    Size count
+cdef struct Walk:
+    const PackedNode* node
+    Size row  # where it starts in a dense table, or its number in a sparse one
+    Size number
 
 
-cdef void walk_plainly(Walks* walks, const floating* x) noexcept nogil:
-    """Where nothing is missing or categorical."""
-    cdef Size i, walk, left, count = walks.count
+cdef void step_plainly(Walk* walks, Size count, const floating* x) noexcept nogil:
+    """Where nothing is missing or categorical. A walk that has ended stays put, with no branch."""
+    cdef Size i, moves
     cdef const PackedNode* node
-    while count:
-        left = 0
-        for i in range(count):
-            walk = walks.unfinished[i]
-            node = walks.nodes[walk]
-            node += node.link + (x[walks.rows[walk] + (node.feature & FEATURE_BITS)] > node.threshold)
-            walks.nodes[walk], walks.unfinished[left] = node, walk
-            left += node.feature >= 0
-        count = left
+    for i in range(count):
+        node = walks[i].node
+        moves = ~node.feature >> 31
+        node += (node.link + (x[walks[i].row + (node.feature & FEATURE_BITS & moves)] > node.threshold)) & moves
+        prefetch(node)
+        walks[i].node = node
 
 
 cdef inline double sparse_value(const SparseRows* x, Size row, int64_t feature) noexcept nogil:
@@ -64,24 +61,18 @@ cdef inline bint goes_right(const PackedNode* node, double value) noexcept nogil
     return bits >> <int>value % 64 & 1
 
 
-cdef void walk_carefully(Walks* walks, const Rows* x) noexcept nogil:
-    cdef Size i, walk, left, feature, count = walks.count
+cdef void step_carefully(Walk* walks, Size count, const Rows* x) noexcept nogil:
+    cdef Size i, feature
     cdef const PackedNode* node
     cdef double value
-    while count:
-        left = 0
-        for i in range(count):
-            walk = walks.unfinished[i]
-            node = walks.nodes[walk]
-            feature = node.feature & FEATURE_BITS
-            if x.dense.data == NULL:
-                value = sparse_value(&x.sparse, walks.rows[walk], feature)
-            else:
-                value = value_at(&x.dense, 0, walks.rows[walk] + feature)
-            node += node.link + goes_right(node, value)
-            walks.nodes[walk], walks.unfinished[left] = node, walk
-            left += node.feature >= 0
-        count = left
+    for i in range(count):
+        node = walks[i].node
+        feature = node.feature & FEATURE_BITS
+        if x.dense.data == NULL:
+            value = sparse_value(&x.sparse, walks[i].row, feature)
+        else:
+            value = value_at(&x.dense, 0, walks[i].row + feature)
+        walks[i].node = node + node.link + goes_right(node, value)
 
 
 @final
@@ -110,29 +101,40 @@ cdef class Walking(Job):
             self.means[i] /= self.n_trees
 
     cdef void walk(self, Size first_row, Size n_rows, Size first_tree, Size n_trees) noexcept nogil:
-        cdef Walks walks
-        cdef Size tree, row, walk = 0, row_step = 1 if self.x.dense.data == NULL else self.x.dense.row_step
+        cdef Walk[MOST_WALKS] walks
+        cdef NodeAt[MOST_WALKS] ends
+        cdef Walk walk
+        cdef Size i, _, tree, row, left, count = 0, row_step = 1 if self.x.dense.data == NULL else self.x.dense.row_step
+        for tree in range(first_tree, first_tree + n_trees):
+            for row in range(first_row, first_row + n_rows):
+                i = row if self.chosen == NULL else self.chosen[row]
+                walks[count] = Walk(self.nodes + self.roots[tree], i * row_step, count)
+                count += 1
+        while count:
+            for _ in range(PLAIN_STEPS if self.is_plain else 0):
+                if self.x.dense.is_double:
+                    step_plainly(walks, count, <double*>self.x.dense.data)
+                else:
+                    step_plainly(walks, count, <float*>self.x.dense.data)
+            left = 0
+            for i in range(count):
+                walk = walks[left] = walks[i]
+                ends[walk.number] = walk.node
+                left += walk.node.feature >= 0
+            count = left
+            if not self.is_plain:
+                step_carefully(walks, count, &self.x)
+        self.record(ends, first_row, n_rows, first_tree, n_trees)
+
+    cdef void record(
+        self, const NodeAt* ends, Size first_row, Size n_rows, Size first_tree, Size n_trees
+    ) noexcept nogil:
+        cdef Size tree, row
         cdef const PackedNode* node
         cdef double* sums
-        walks.count = 0
-        for tree in range(first_tree, first_tree + n_trees):
-            node = self.nodes + self.roots[tree]
-            for row in range(first_row, first_row + n_rows):
-                walks.nodes[walk], walks.rows[walk] = node, (
-                    row if self.chosen == NULL else self.chosen[row]
-                ) * row_step
-                walks.unfinished[walks.count] = walk
-                walk, walks.count = walk + 1, walks.count + (node.feature >= 0)
-        if not self.is_plain:
-            walk_carefully(&walks, &self.x)
-        elif self.x.dense.is_double:
-            walk_plainly(&walks, <double*>self.x.dense.data)
-        else:
-            walk_plainly(&walks, <float*>self.x.dense.data)
-        walk = 0
         for tree in range(first_tree, first_tree + n_trees):
             for row in range(first_row, first_row + n_rows):
-                node, sums, walk = walks.nodes[walk], self.means + row * self.n_values, walk + 1
+                node, sums, ends = ends[0], self.means + row * self.n_values, ends + 1
                 if self.leaves != NULL:
                     self.leaves[row * self.n_trees + tree] = node - self.nodes - self.roots[tree]
                     continue

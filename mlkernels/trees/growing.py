@@ -122,7 +122,10 @@ def grow_trees(
     categorical: Sequence[int] = (),
     watcher: Watcher = None,
 ) -> list[Result]:
-    """Both callbacks are given a tree's number, and may be called from any thread. Some row has weight."""
+    """Both callbacks are given a tree's number, and may be called from any thread. Some row has weight.
+
+    The arrays that `finish` is given last only until that thread's next tree.
+    """
     ranks = Ranks(rows if isinstance(rows, np.ndarray) else to_csr(rows.T), categorical, n_jobs)
     depth = min(limits.max_depth, math.log2(ranks.n_rows))
     threads = threads_for(len(seeds) * max(0, 4 * ranks.n_rows * depth * (limits.max_features + 1) - 50_000), n_jobs)

@@ -56,6 +56,13 @@ def test_plain_copy_of_a_search_runs_without_us():
     assert type(search.best_estimator_[-1]) is KNeighborsClassifier
 
 
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_a_default_fit_is_ours(estimator, caplog):
+    with caplog.at_level(logging.DEBUG, "mlkernels"):
+        clone(estimator).fit(X, y)
+    assert "fit runs in mlkernels" in caplog.text
+
+
 def test_fallback_says_why(caplog):
     with caplog.at_level(logging.INFO, "mlkernels"):
         KNeighborsClassifier().fit(X, y).predict(X)
