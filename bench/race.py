@@ -40,6 +40,7 @@ class Race:
     work: Callable | None = None  # items of data() -> {resource: least amount}; see peaks.py
     as_answer: Callable = lambda result: result  # what `agrees` is given; it is not timed
     most_rounds: int = 15
+    reference: str | None = None  # a peer that our answer must be as good as
 
     def __str__(self):
         return f"{self.group}: {self.name}"
@@ -152,7 +153,10 @@ def run(race, servers, benchmark):
             notes.append(f"{name} did not run ({str(error)[:100]})")
     if not peers:
         pytest.skip("; ".join(notes))
-    rivals = [peer for peer in peers if race.agrees(race.as_answer(answer), peer.answer)]
+    answer = race.as_answer(answer)
+    rivals = [peer for peer in peers if race.agrees(answer, peer.answer)]
+    for peer in peers:
+        assert peer.name != race.reference or race.agrees(peer.answer, answer), (answer, peer.answer)
     notes += [f"{peer.name} gave another answer, in {peer.best:.3g} s" for peer in peers if peer not in rivals]
     assert rivals, notes
 

@@ -78,8 +78,7 @@ def predict_with_function(X, y, rows, labels):
 
 
 def as_good(ours, theirs):
-    """Within half a point."""
-    assert ours > theirs - 0.01
+    """At most half a point worse."""
     return theirs > ours - 0.005
 
 
@@ -92,7 +91,16 @@ def race(group, name, data, use=fit, kind="RandomForestClassifier", ours=None, p
     }
     sides = {library: side for library, side in sides.items() if is_forest or library != "intelex"}
     adapter = sides.pop("ours")
-    return Race(group, name, data, ours or adapter, sides | dict(peers), as_good, as_answer=lambda score: score())
+    return Race(
+        group,
+        name,
+        data,
+        ours or adapter,
+        sides | dict(peers),
+        as_good,
+        as_answer=lambda score: score(),
+        reference="scikit-learn",
+    )
 
 
 MAIN, MORE, YDF = "forests", "trees, other uses", {"ydf": fit_ydf}

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_sample_image
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
@@ -38,6 +39,10 @@ def show(task, ours, stock, tolerance):
     print(f"{task:52}{our_time * 1e3:8.1f} ms{stock_time * 1e3:9.1f} ms{stock_time / our_time:7.1f}x  {verdict}")
     if not difference <= tolerance:
         raise SystemExit(f"the answers differ by more than {tolerance}")
+
+
+def forest_score(forest, X, y):
+    return forest(10, n_jobs=-1, random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
 
 
 def main():
@@ -83,6 +88,13 @@ def main():
         lambda: mlkernels.sklearn.SVC(C=10).fit(digits[:1400], labels[:1400]).predict(digits[1400:]),
         lambda: SVC(C=10).fit(digits[:1400], labels[:1400]).predict(digits[1400:]),
         tolerance=0,
+    )
+    colours, brightness = china[:20_000, :24], china[:20_000, 100]
+    show(
+        "forest: R² of 10 trees that predict a patch's centre",
+        lambda: forest_score(mlkernels.sklearn.RandomForestRegressor, colours, brightness),
+        lambda: forest_score(RandomForestRegressor, colours, brightness),
+        tolerance=0.01,
     )
     rng = np.random.default_rng(0)
     features = torch.from_numpy(china[: 4 * 56 * 56, :64].reshape(4, 56, 56, 64)).permute(0, 3, 1, 2).contiguous()

@@ -112,7 +112,7 @@ cdef class Job:
             raise self.error
         if self.out_of_memory.load():
             raise MemoryError("out of memory for the results")
-        return 0
+        return PyErr_CheckSignals()  # a native loop over short jobs would otherwise never look
 
     cdef atomic[Size]* queue_of(self, int thread) noexcept nogil:
         return <atomic[Size]*>(self.queues + 64 * thread)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -67,7 +68,7 @@ class Shard:
         points = self.winners.points
         if points.metric.kind is Kind.cosine:
             return 1e-14
-        return max(5e-324, 0 if isinstance(points.rows, np.ndarray) else (1e-11 * points.largest) ** 2)
+        return max(sys.float_info.min, 0 if isinstance(points.rows, np.ndarray) else (1e-11 * points.largest) ** 2)
 
 
 def lloyd(

@@ -1,5 +1,6 @@
 """SVC, NuSVC, SVR, NuSVR and OneClassSVM. They replace only the calls into LIBSVM."""
 
+import math
 import warnings
 import weakref
 from typing import Any
@@ -39,6 +40,8 @@ def costs_of(model: Any, y: Any, sample_weight: Doubles) -> Doubles:
 
 
 def has_usable_costs(model: Any, X: Any, y: Any, sample_weight: Doubles, *_: Any, **__: Any) -> bool:
+    if not sample_weight.size and getattr(model, "class_weight", None) is None:
+        return math.isfinite(model.C)
     costs = costs_of(model, y, sample_weight) if sample_weight.ndim == 1 else np.array([-1.0])
     if not (np.isfinite(costs).all() and costs.min() >= 0 and costs.max() > 0):
         return False

@@ -379,9 +379,9 @@ def solve(Gram gram, duals, starts, options, int threads, progress):
     cdef Solving job = Solving.__new__(Solving)
     cdef Solver solver
     rows, lows, highs, targets, values = duals
-    sizes = np.diff(starts)
-    n_solvers = threads if (sizes.astype(float) ** 2).sum() >= 2 * threads * float(sizes.max()) ** 2 else 1
-    solvers = [Solver(gram, options, sizes.max(), n_solvers, threads // n_solvers) for _ in range(n_solvers)]
+    sizes = (starts[1:] - starts[:-1]).tolist()
+    n_solvers = threads if sum([size * size for size in sizes]) >= 2 * threads * max(sizes) ** 2 else 1
+    solvers = [Solver(gram, options, max(sizes), n_solvers, threads // n_solvers) for _ in range(n_solvers)]
     pointers = np.array([id(each) for each in solvers], np.uintp)
     levels, outcomes = np.empty((len(sizes), 2)), np.empty((len(sizes), 2), np.int64)
     job.whole = Problem(

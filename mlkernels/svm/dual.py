@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,16 +63,15 @@ def solve_all(
 ) -> tuple[list[Doubles], Doubles, Indices]:
     """Each problem's values, levels and (status, steps)."""
     joined = Dual(*(np.concatenate(arrays) for arrays in zip(*duals, strict=True)))
-    sizes = np.array([len(dual.rows) for dual in duals])
-    most_steps = MOST_STEPS + 1000 * sizes.max() if settings.max_iter < 0 else min(settings.max_iter, 2**62)
+    sizes = [len(dual.rows) for dual in duals]
+    ends, values_per_row = list(itertools.accumulate(sizes)), side.rows.size / side.rows.shape[0]
+    most_steps = MOST_STEPS + 1000 * max(sizes) if settings.max_iter < 0 else min(settings.max_iter, 2**62)
     options = has_groups, settings.shrinking, settings.tol, most_steps, settings.cache_size * 2**20
-    threads = threads_for(
-        0.3 * (sizes.astype(float) ** 2).sum() * (4 + side.rows.size / side.rows.shape[0] / 8), settings.n_jobs
-    )
-    levels, outcomes = solve(side.gram(), joined, np.append(0, sizes.cumsum()), options, threads, settings.watcher)
+    threads = threads_for(0.3 * sum(size * size for size in sizes) * (4 + values_per_row / 8), settings.n_jobs)
+    levels, outcomes = solve(side.gram(), joined, np.array([0, *ends], np.int64), options, threads, settings.watcher)
     if (outcomes[:, 0] == Status.OVERFLOWED).any() or not np.isfinite(levels).all():
         raise ValueError("The dual coefficients or intercepts are not finite: the kernel overflows. Scale X down")
-    return np.split(joined.values, sizes.cumsum()[:-1]), levels, outcomes
+    return [joined.values[start:end] for start, end in itertools.pairwise([0, *ends[:-1], None])], levels, outcomes
 
 
 def filled(room: Doubles, total: float) -> Doubles:
@@ -81,7 +81,8 @@ def filled(room: Doubles, total: float) -> Doubles:
 
 
 def pair_dual(first: Indices, second: Indices, costs: Doubles, nu: float | None) -> Dual:
-    rows, signs = np.concatenate([first, second]), np.repeat([1.0, -1.0], [len(first), len(second)])
+    rows, signs = np.concatenate([first, second]), np.empty(len(first) + len(second))
+    signs[: len(first)], signs[len(first) :] = 1, -1
     bounds, zeros = signs * costs[rows], np.zeros(len(rows))
     if nu is None:
         return Dual(rows, np.minimum(bounds, 0), np.maximum(bounds, 0), signs, zeros)
@@ -106,9 +107,8 @@ def classify(side: Side, labels: Indices, costs: Doubles, nu: float | None, sett
     """One problem for each pair of classes, each of which has rows with a cost. With nu, a cost is a weight."""
     order = np.flatnonzero(costs > 0)
     order = order[np.argsort(labels[order], kind="stable")]
-    ends = np.bincount(labels[order]).cumsum()
-    members, spans = np.split(order, ends[:-1]), list(itertools.starmap(slice, itertools.pairwise([0, *ends])))
-    k, n_pairs = len(ends), len(ends) * (len(ends) - 1) // 2
+    spans = list(itertools.starmap(slice, itertools.pairwise([0, *np.bincount(labels[order]).cumsum().tolist()])))
+    members, k, n_pairs = [order[span] for span in spans], len(spans), math.comb(len(spans), 2)
     require_memory(16 * (k - 1) * len(order) + 32 * n_pairs, f"one against one for {k} classes")
     coefficients, all_outcomes = np.zeros((k - 1, len(order))), []
     intercepts: list[float] = []
@@ -120,7 +120,8 @@ def classify(side: Side, labels: Indices, costs: Doubles, nu: float | None, sett
             margin = 1.0 if nu is None else (other_level - level) / 2
             if margin == 0:
                 raise ValueError("The dual coefficients or intercepts are not finite: nu leaves no margin. Raise it")
-            coefficients[j - 1, spans[i]], coefficients[i, spans[j]] = np.split(values / margin, [len(members[i])])
+            coefficients[j - 1, spans[i]] = values[: len(members[i])] / margin
+            coefficients[i, spans[j]] = values[len(members[i]) :] / margin
             intercepts.append(level if nu is None else (level + other_level) / 2 / margin)
         all_outcomes.append(outcomes)
     outcomes, is_support = np.concatenate(all_outcomes), coefficients.any(axis=0)

@@ -119,7 +119,7 @@ cdef class Grower(Job):
             record = self.records + stack[height]
             if record.count > 256 and job.stopped(worker):
                 return
-            if self.find_cut(splitter, record, &cut, False):
+            if self.find_cut(splitter, record, &cut, False, job, worker):
                 self.split(splitter, record, &cut)
                 stack[height], stack[height + 1] = record.left + 1, record.left
                 height += 2
@@ -166,11 +166,9 @@ cdef class Grower(Job):
         return 0
 
     cdef bint find_cut_on_threads(self, Record* record, Cut* cut) except -1:
-        cdef bint found
+        cdef bint found, shares = self.n_splitters > 1 and record.count * self.max_features > SHARED_VALUES
         with nogil:
-            found = self.find_cut(
-                self.splitter, record, cut, self.n_splitters > 1 and record.count * self.max_features > SHARED_VALUES
-            )
+            found = self.find_cut(self.splitter, record, cut, shares, self.owner, self.owners_worker)
         if self.error is not None:
             raise self.error
         return found
@@ -187,7 +185,9 @@ cdef class Grower(Job):
             and node.count >= max(self.min_split, 2 * self.min_leaf)
         )
 
-    cdef bint find_cut(self, Splitter splitter, Record* record, Cut* best, bint shares) noexcept nogil:
+    cdef bint find_cut(
+        self, Splitter splitter, Record* record, Cut* best, bint shares, Job job, Worker* worker
+    ) noexcept nogil:
         """Draws `max_features` features, and more while all are constant. The gain is in weight x impurity."""
         if not self.open(splitter, record):
             return False
@@ -197,6 +197,8 @@ cdef class Grower(Job):
         cdef Cut cut
         best.gain = CONSTANT
         while n_drawn < self.max_features or (best.gain == CONSTANT and n_drawn < n_features):
+            if record.count > 16384 and job.stopped(worker):
+                break
             j = splitter.swaps[n_drawn] = n_drawn + (
                 (random_at(record.seed, n_drawn + 2) >> 32) * (n_features - n_drawn) >> 32
             )

@@ -33,8 +33,13 @@ cdef class Ranks(Job):
     cdef readonly Size n_rows, n_features
     cdef Size task_features, row_bytes, few_samples
 
-    cdef Range gather(self, Size feature, const Sample* samples, Size count, uint32_t* keys) noexcept nogil
+    cdef Range gather(self, Size feature, const Sample* samples, Size count, uint32_t* keys, void* spare) noexcept nogil
     cdef double value_of(self, Size feature, uint32_t rank, Size row) noexcept nogil
     cdef void encode(
         self, Column* column, double* values, const int64_t* rows, Size count, Arena scratch
     ) noexcept nogil
+
+
+cdef Size find_stored(
+    const Column* column, const Sample* samples, Size count, uint32_t* keys, int32_t* found
+) noexcept nogil

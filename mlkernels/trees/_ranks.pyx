@@ -70,22 +70,32 @@ cdef inline Size first_from(const int32_t* rows, Size step, Size count, int32_t 
     return first
 
 
-cdef Range gather_sparse(const Column* column, const Sample* samples, Size count, uint32_t* keys) noexcept nogil:
-    """Looks each row of the shorter list up in the longer. The keys are left unwritten if all are zero's."""
-    cdef Size i, j, at, other, n_found = 0, shorter = min(count, column.count)
-    cdef uint32_t key, low = UINT32_MAX, high = 0
-    for j in range(shorter):
+cdef Size find_stored(
+    const Column* column, const Sample* samples, Size count, uint32_t* keys, int32_t* found
+) noexcept nogil:
+    """Lists the samples that a sparse column stores, with their ranks. The shorter list is looked up in the longer."""
+    cdef Size i, j, at, n_found = 0
+    for j in range(min(count, column.count)):
         if count < column.count:
             i, at = j, first_from(column.rows, 1, column.count, samples[j].row)
         else:
             i, at = first_from(&samples.row, sizeof(Sample) // 4, count, column.rows[j]), j
-        if samples[i].row == column.rows[at]:
-            if n_found == 0:
-                for other in range(count):
-                    keys[other] = column.zero_rank
-            key = keys[i] = (<uint32_t*>column.ranks)[at]
-            low, high, n_found = min(low, key), max(high, key), n_found + 1
-    return Range(low, high) if n_found == count else Range(min(low, column.zero_rank), max(high, column.zero_rank))
+        found[n_found], keys[n_found] = i, (<uint32_t*>column.ranks)[at]
+        n_found += samples[i].row == column.rows[at]
+    return n_found
+
+
+cdef Range gather_sparse(
+    const Column* column, const Sample* samples, Size count, uint32_t* keys, int32_t* spare
+) noexcept nogil:
+    cdef uint32_t* stored = <uint32_t*>spare + count
+    cdef Size i, n_found = find_stored(column, samples, count, stored, spare)
+    cdef Range span = Range(column.zero_rank, column.zero_rank) if n_found < count else Range(UINT32_MAX, 0)
+    for i in range(count if n_found else 0):
+        keys[i] = column.zero_rank
+    for i in range(n_found):
+        keys[spare[i]], span = stored[i], Range(min(span.low, stored[i]), max(span.high, stored[i]))
+    return span
 
 
 cdef void store_ranks(
@@ -191,8 +201,10 @@ cdef class Ranks(Job):
         else:
             store_ranks(<uint32_t*>column.ranks, ranks, rows, count, self.n_rows, column.zero_rank)
 
-    cdef Range gather(self, Size feature, const Sample* samples, Size count, uint32_t* keys) noexcept nogil:
-        """The samples' ranks, which may be left unwritten if they are all the same."""
+    cdef Range gather(
+        self, Size feature, const Sample* samples, Size count, uint32_t* keys, void* spare
+    ) noexcept nogil:
+        """The samples' ranks, which may be left unwritten if they are all the same. `spare` has 8 bytes for each."""
         cdef const Column* column = self.columns + feature
         if count <= self.few_samples and column.by_row != NULL:
             if column.width == 1:
@@ -204,7 +216,7 @@ cdef class Ranks(Job):
             return gather_dense(<uint16_t*>column.ranks, 1, samples, count, keys)
         if column.width == 4:
             return gather_dense(<uint32_t*>column.ranks, 1, samples, count, keys)
-        return gather_sparse(column, samples, count, keys)
+        return gather_sparse(column, samples, count, keys, <int32_t*>spare)
 
     cdef double value_of(self, Size feature, uint32_t rank, Size row) noexcept nogil:
         """Of a rank that this row has."""

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from .._core._jobs cimport Arena
 from .._core._table cimport Size
 from ._criteria cimport Item, Node, Targets
-from ._ranks cimport Range, Ranks, Sample
+from ._ranks cimport Column, Range, Ranks, Sample
 from ._sorting cimport Entry
 
 
@@ -27,6 +27,7 @@ cdef class Splitter:
     cdef Ranks ranks
     cdef Targets targets
     cdef bint is_random
+    cdef Size most_cells
     cdef Node node
     cdef uint32_t* keys
     cdef Entry* entries
@@ -40,6 +41,7 @@ cdef class Splitter:
 
     cdef void lay_out(self, Arena* arena) noexcept
     cdef void search(self, const Node* node, Size feature, uint64_t seed, Cut* cut) noexcept nogil
+    cdef Size list_stored(self, const Node* node, const Column* column, Range* span) noexcept nogil
     cdef Size list_cells(self, const Node* node, Range span) noexcept nogil
     cdef void cut_ordered(
         self, const Node* node, Size count, const Item* items, uint32_t missing, Cut* cut

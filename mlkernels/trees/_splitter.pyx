@@ -19,7 +19,7 @@ from .._core._jobs cimport measuring_arena, take
 from .._core._random cimport random_at
 from ..neighbors._best cimport Neighbor
 from ._criteria cimport Scanned, scan
-from ._ranks cimport Column
+from ._ranks cimport find_stored
 from ._sorting cimport entry_of, key_of, number_of, sort_keys
 
 
@@ -43,11 +43,12 @@ cdef class Splitter:
         self.ranks, self.is_random, self.targets.n_outputs = ranks, is_random, (
             values if labels is None else labels
         ).shape[1]
+        self.most_cells = min(MOST_CELLS, ranks.n_rows)
         self.lay_out(&arena)
         self.memory = targets, aligned_empty((arena.used,), np.dtype(np.uint8), "the search for splits")
         arena = Arena(<uintptr_t>address_of(self.memory[1]), 0)
         self.lay_out(&arena)
-        memset(self.cells, 0, min(MOST_CELLS, 2 * ranks.n_rows) * sizeof(Item))
+        memset(self.cells, 0, self.most_cells * sizeof(Item))
         memset(self.node.index_of, -1, self.targets.n_outputs * self.targets.n_classes * sizeof(int32_t))
         for i in range(ranks.n_features):
             self.features[i] = i
@@ -57,7 +58,7 @@ cdef class Splitter:
         cdef Size n_sums = self.targets.n_outputs * self.targets.n_classes
         self.keys, self.stack = <uint32_t*>take(arena, n, 4), <int32_t*>take(arena, n + 1, 4)
         self.entries = <Entry*>take(arena, 2 * n + 2, sizeof(Entry))  # and the samples' scratch in a partition
-        self.cells = <Item*>take(arena, min(MOST_CELLS, 2 * n), sizeof(Item))
+        self.cells = <Item*>take(arena, self.most_cells, sizeof(Item))
         self.left, self.node.sums = <double*>take(arena, n_sums, 8), <double*>take(arena, n_sums, 8)
         self.node.index_of, self.node.present = <int32_t*>take(arena, n_sums, 4), <int32_t*>take(arena, n_sums, 4)
         self.node.items = <Item*>take(arena, n * self.targets.n_outputs, sizeof(Item))
@@ -73,16 +74,22 @@ cdef class Splitter:
         cut.gain, cut.feature, cut.threshold, cut.missing_goes_left = CONSTANT, feature, NAN, -1
         if known[0] <= node.samples and node.samples + count <= known[1]:
             return
-        cdef Range span = self.ranks.gather(feature, node.samples, count, self.keys)
+        cdef Range span
+        cdef bint fits_cells = self.targets.n_outputs == 1 and column.count + node.n_sums <= self.most_cells
+        if column.width == 0 and fits_cells and not self.is_random:
+            count, items = self.list_stored(node, column, &span), self.cells
+        else:
+            span = self.ranks.gather(feature, node.samples, count, self.keys, self.entries)
         if span.low == span.high:
-            known[0], known[1] = node.samples, node.samples + count
+            known[0], known[1] = node.samples, node.samples + node.count
+            memset(self.cells, 0, count * sizeof(Item) if items == self.cells else 0)
             return
         cut.gain, self.spare = NO_CUT, self.entries + count + 1
         if self.is_random:
             span, missing = self.draw_cut(node, span, seed, cut), 2
 
         cdef Size n_cells = (span.high - span.low + 1) * node.n_sums
-        if self.targets.n_outputs == 1 and n_cells <= min(MOST_CELLS, count + count // 2):
+        if items != self.cells and self.targets.n_outputs == 1 and n_cells <= min(self.most_cells, count + count // 2):
             count, items = self.list_cells(node, span), self.cells
         else:
             sort_keys(self.keys, count, span.low, span.high, self.entries, self.spare)
@@ -98,6 +105,29 @@ cdef class Splitter:
             memset(cut.right, 0, sizeof(cut.right))
         for i in range(count if items == self.cells else 0):
             self.cells[number_of(self.entries[i])] = Item(0, 0, 0, 0)
+
+    cdef Size list_stored(self, const Node* node, const Column* column, Range* span) noexcept nogil:
+        """A cell and a key for each sample that a sparse column stores, and for each sum of all the others."""
+        cdef int32_t* found = <int32_t*>self.entries
+        cdef Size i, count = find_stored(column, node.samples, node.count, self.keys, found)
+        cdef Item* rest = self.cells + count
+        cdef Item item
+        span[0] = Range(column.zero_rank, column.zero_rank) if count < node.count else Range(self.keys[0], self.keys[0])
+        for i in range(count):
+            self.cells[i], span[0] = node.items[found[i]], Range(
+                min(span.low, self.keys[i]), max(span.high, self.keys[i])
+            )
+        if count == 0 or count == node.count:
+            return count
+        for i in range(node.n_sums):
+            rest[i] = Item(node.sums[i], node.weight if node.n_sums == 1 else node.sums[i], i, 0)
+            self.keys[count + i] = column.zero_rank
+        rest.count = node.count - count
+        for i in range(count):
+            item = self.cells[i]
+            rest[item.index].amount -= item.amount
+            rest[item.index].weight -= item.weight
+        return count + node.n_sums
 
     cdef Size list_cells(self, const Node* node, Range span) noexcept nogil:
         cdef const uint32_t* keys = self.keys
@@ -248,7 +278,7 @@ cdef class Splitter:
         cdef Size i, n_left = 0
         cdef double low, high
         cdef Sample sample
-        self.ranks.gather(cut.feature, samples, count, keys)
+        self.ranks.gather(cut.feature, samples, count, keys, right)
         if not column.is_categorical and isnan(cut.threshold):
             cut.threshold = INFINITY
             if cut.above != column.missing_rank:

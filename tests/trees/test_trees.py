@@ -22,7 +22,7 @@ def column(*values, dtype=np.float64):
 
 def random_problem(rng, n_rows, criterion, n_outputs):
     X = np.stack([rng.normal(size=n_rows).round(1), rng.integers(5, size=n_rows), rng.random(n_rows) + 1e9], axis=1)
-    X[:, 2] *= rng.random(n_rows) < 0.03 + 30 / n_rows**1.2
+    X[:, 2] *= rng.random(n_rows) < rng.choice([0.02, 0.5])
     X[rng.random(X.shape) < rng.choice([0, 0.1])] = np.nan
     y = (np.nan_to_num(X[:, :1] + X[:, 1:2]) + rng.normal(size=(n_rows, n_outputs))).clip(0, rng.choice([1, 5]))
     return (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -33,7 +34,8 @@ class Options(NamedTuple):
     dilation: Pair
     groups: int
 
-    def fit(self, size: Sequence[int], taps: Sequence[int]) -> tuple[Geometry, Pair]:
+    @functools.lru_cache(maxsize=256)  # noqa: B019 (a few integers)
+    def fit(self, size: tuple[int, ...], taps: tuple[int, ...]) -> tuple[Geometry, Pair]:
         """The geometry for an image of this size, and the size of the output."""
         (top, rows), (left, cols) = self.fit_axis(0, size[0], taps[0]), self.fit_axis(1, size[1], taps[1])
         return Geometry(self.stride, (top, left), self.dilation), (rows, cols)

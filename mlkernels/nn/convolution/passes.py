@@ -5,6 +5,7 @@ Costs are in multiply-adds of one vector. The choice depends on shapes alone, ne
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -48,20 +49,22 @@ class Plan(NamedTuple):
     cost: float
 
 
+@functools.lru_cache(maxsize=256)
 def plan_for(
-    weight: Floats, out_shape: tuple[int, ...], geometry: Geometry, is_kept: bool, may_transform: bool = True
+    shape: tuple[int, ...],
+    itemsize: int,
+    out_shape: tuple[int, ...],
+    geometry: Geometry,
+    is_kept: bool,
+    may_transform: bool = True,
 ) -> Plan:
-    """`weight` is groups x outputs x inputs x rows x columns; `is_kept` says that its packing is free."""
-    groups, n_out, n_in, tap_rows, tap_cols = weight.shape
-    lanes, taps, pixels = (
-        VECTOR_BYTES // weight.itemsize,
-        tap_rows * tap_cols,
-        out_shape[0] * out_shape[2] * out_shape[3],
-    )
+    """The weights are groups x outputs x inputs x rows x columns; `is_kept` says that packing them is free."""
+    groups, n_out, n_in, tap_rows, tap_cols = shape
+    lanes, taps, pixels = VECTOR_BYTES // itemsize, tap_rows * tap_cols, out_shape[0] * out_shape[2] * out_shape[3]
     if n_out == n_in == 1:
         return Plan(Depthwise, DepthwiseGradient, Packing(1, True), True, pixels * -(-groups // lanes) * (taps + 12))
     vectors = groups * -(-n_out // lanes)
-    cost = vectors * (pixels * (n_in * taps + 8) + (0 if is_kept else 6 * n_in * taps))
+    cost: float = vectors * (pixels * (n_in * taps + 8) + (0 if is_kept else 6 * n_in * taps))
     direct = Plan(Direct, DirectGradient, Packing(max(1, DIRECT_DEPTH // taps)), is_kept or pixels > FEW_PIXELS, cost)
     if tap_cols == 1 or not may_transform:
         return direct
@@ -150,11 +153,11 @@ def forward(
         )
         return
     merged = groups_per_vector(weight)
-    if merged > 1 and math.isfinite(largest_magnitude(x.ravel("K")[None], n_jobs)):  # zero times NaN would leak
+    if merged > 1 and math.isfinite(np.einsum("nchw->", x)):  # zero times NaN would leak
         weight = block_diagonal(weight, merged)
     elif merged > 1:
         kept = None
-    plan = plan_for(weight, y.shape, geometry, kept is not None)
+    plan = plan_for(weight.shape, weight.itemsize, y.shape, geometry, kept is not None)
     filters = None if kept is None else kept.get(plan.packing)
     if filters is None or not plan.packs_ahead:
         filters = filters_for(weight, plan.packing)
@@ -173,7 +176,7 @@ def weight_gradient(x: Floats, dy: Floats, dw: Floats, geometry: Geometry, n_job
         dw[...] = diagonal_blocks(wide, merged).reshape(dw.shape)
         return
     for may_transform in True, False:
-        plan = plan_for(dw, dy.shape, geometry, False, may_transform)
+        plan = plan_for(dw.shape, dw.itemsize, dy.shape, geometry, False, may_transform)
         packing = plan.packing
         if packing.side:
             packing = packing._replace(most_channels=max(1, WINOGRAD_DEPTH // math.prod(packing.strides)))
