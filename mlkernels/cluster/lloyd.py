@@ -51,8 +51,9 @@ class Shard:
 
     def refill(self, clusters: Indices) -> Census:
         costs = self.assignment.costs()
-        if self.weights is not None:
-            costs[self.weights == 0] = 0
+        for factors in self.weights, self.winners.row_scales:
+            if factors is not None:  # a row with no weight, or no direction, could not hold a centre
+                costs[factors == 0] = 0
         least = max(np.partition(costs, -len(clusters))[-len(clusters)], self.least_real_cost())
         rows = np.flatnonzero(costs >= least)
         rows = rows[np.argsort(-costs[rows], kind="stable")[: len(clusters)]]

@@ -91,6 +91,8 @@ def test_extreme_scales(scale, copies):
 def test_rows_of_zeros_under_cosine():
     model = kmeans([[0, 0], [2, 0], [5, 0], [0, 3]], 2, init=[[1, 0], [0, 1]], metric="cosine")
     assert (model.centers.tolist(), model.labels.tolist(), model.inertia) == ([[1, 0], [0, 1]], [0, 0, 0, 1], 1)
+    model = kmeans([[0, 0], [0, 0], [2, 0], [0, 3]], 2, init=[[1, 1], [-1, -1]], metric="cosine")
+    assert (model.inertia, model.n_iter) == (2, 2)
 
 
 @pytest.mark.parametrize("disguise", DISGUISES)
