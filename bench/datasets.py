@@ -75,6 +75,13 @@ def principal_components(table, count):
     return centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -count - 1 : -1]
 
 
+def iris():
+    """Fisher's irises: 150 x 4, and their species."""
+    from sklearn.datasets import load_iris
+
+    return load_iris(return_X_y=True)
+
+
 def china():
     """The pixels of scikit-learn's china.jpg: 273,280 x 3, float64."""
     from sklearn.datasets import load_sample_image

@@ -6,6 +6,7 @@ answer is as good as ours.
 """
 
 import ctypes
+import functools
 import importlib
 import multiprocessing
 import os
@@ -50,6 +51,12 @@ def estimators(module, name):
     """For each library, a function that imports its class; a process should load only the one that it runs."""
     homes = {"ours": "mlkernels.sklearn", "scikit-learn": f"sklearn.{module}", "intelex": f"sklearnex.{module}"}
     return {library: lambda home=home: getattr(importlib.import_module(home), name) for library, home in homes.items()}
+
+
+def fit(load, options, X, y, *test):
+    """A side that times an estimator's fit. Its result is a function that scores it."""
+    model = load()(**options)
+    return lambda: functools.partial(model.fit(X, y).score, *test)
 
 
 def turn(call, repeats):

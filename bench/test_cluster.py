@@ -7,7 +7,7 @@ import pytest
 
 import mlkernels
 
-from .datasets import china, fashion, gaussian, letter, principal_components, tfidf
+from .datasets import china, fashion, gaussian, iris, letter, principal_components, tfidf
 from .race import Race, estimators
 
 STEPS = 20
@@ -163,10 +163,8 @@ def silhouette(name, load):
     return Race("silhouette", name, data, ours, {"scikit-learn": stock_silhouette}, partial(np.isclose, atol=1e-5))
 
 
-def iris():
-    from sklearn.datasets import load_iris
-
-    return load_iris().data
+def irises():
+    return iris()[0]
 
 
 def fashion_components():
@@ -185,7 +183,7 @@ RACES = [
     steps(MORE, "Gaussian 1000000x8", partial(gaussian, 1_000_000, 8), 2),
     steps(MORE, "Gaussian 50000x32", partial(gaussian, 50_000, 32), 10_000, SPARSE_PEERS | {"faiss": steps_faiss}),
     steps(MORE, "TF-IDF, 15000 rows", partial(tfidf, 15_000), 20, SPARSE_PEERS),
-    through_estimators(MORE, "default fit, iris 150x4", iris, 3, whole_fit),
+    through_estimators(MORE, "default fit, iris 150x4", irises, 3, whole_fit),
     through_estimators(MORE, "default fit, china f64", china, 16, whole_fit),
     through_estimators(MORE, "default fit, TF-IDF", partial(tfidf, 15_000), 50, whole_fit),
     through_estimators(MORE, "predict fashion", TRAIN, 256, predict),
@@ -195,7 +193,7 @@ RACES = [
     mixture(EM, "fashion PCA 60000x50", fashion_components, 128, "diag", POMEGRANATE),
     mixture(MORE_EM, "letter 20000x16", letter, 26, "tied"),
     mixture(MORE_EM, "letter 20000x16", letter, 26, "spherical"),
-    whole_mixture("iris 150x4", iris, 3),
+    whole_mixture("iris 150x4", irises, 3),
     whole_mixture("Gaussian f32 10000x200", partial(gaussian, 10_000, 200), 4),
     silhouette("letter f64 20000x16", letter),
     silhouette("fashion 10000x784", partial(fashion, "t10k")),

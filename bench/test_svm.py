@@ -7,8 +7,8 @@ import pytest
 
 import mlkernels
 
-from .datasets import fashion, fashion_labels, flights, labelled_letter, standardised, tfidf
-from .race import Race, estimators
+from .datasets import fashion, fashion_labels, flights, iris, labelled_letter, standardised, tfidf
+from .race import Race, estimators, fit
 
 TEST_ROWS = 2000
 
@@ -38,14 +38,7 @@ def texts():
 
 
 def irises():
-    from sklearn.datasets import load_iris
-
-    return load_iris(return_X_y=True) * 2
-
-
-def fit(load, options, X, y, *test):
-    model = load()(**options)
-    return lambda: partial(model.fit(X, y).score, *test)
+    return iris() * 2
 
 
 def predict(n_rows, load, options, X, y, rows, labels):

@@ -7,8 +7,8 @@ import pytest
 
 import mlkernels
 
-from .datasets import fashion, fashion_labels, flights, gaussian, labelled_letter
-from .race import Race, estimators
+from .datasets import fashion, fashion_labels, flights, gaussian, iris, labelled_letter
+from .race import Race, estimators, fit
 
 N_TREES = 50
 
@@ -46,14 +46,7 @@ def letters():
 
 
 def irises():
-    from sklearn.datasets import load_iris
-
-    return load_iris(return_X_y=True) * 2
-
-
-def fit(load, options, X, y, *test):
-    model = load()(**options)
-    return lambda: partial(model.fit(X, y).score, *test)
+    return iris() * 2
 
 
 def predict(count, load, options, X, y, rows, labels):

@@ -120,7 +120,7 @@ def is_fitted(attribute: str) -> Requirement:
     return lambda model, *_, **__: hasattr(model, attribute), "the model is not fitted"
 
 
-def has_no_negative_weights(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> bool:
+def has_no_negative_weights(model: Any, X: Any, y: Any = None, sample_weight: Any = None, *_: Any, **__: Any) -> bool:
     return sample_weight is None or not (np.asarray(sample_weight, np.float64) < 0).any()
 
 

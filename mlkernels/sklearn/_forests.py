@@ -19,7 +19,7 @@ from .._core.checks import as_rows, as_weights, is_sparse
 from .._core.types import Doubles
 from ..trees._nodes import FULL_NODE, pack
 from ..trees.growing import as_targets, grow_trees
-from ..trees.models import Walker
+from ..trees.models import Walker, end_to_end
 from . import _private
 from ._adapter import Method, accelerates, is_fitted, is_plain_input, requires
 from ._trees import GROWABLE, fill, limits_of
@@ -121,7 +121,7 @@ def walker_of(model: Any) -> Walker:
         if any(state["values"].shape[1:] != shape for state in states):
             raise ValueError(f"every tree must have the forest's outputs and classes, {shape}")
         packed = [pack(state["nodes"].view(FULL_NODE), state["values"], None) for state in states]
-        walker = Walker.of_trees(packed, model.n_features_in_, int(shape[0] * shape[1]))
+        walker = Walker(*end_to_end(packed), model.n_features_in_, int(shape[0] * shape[1]))
         _walkers[model] = trees, walker
     return walker
 

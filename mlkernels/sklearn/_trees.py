@@ -14,8 +14,7 @@ from ..trees.growing import CLASSIFYING, REGRESSING, Grown, Limits, as_limits, a
 from . import _private
 from ._adapter import NO_NEGATIVE_WEIGHTS, Method, Requirement, accelerates, requires
 
-LIMITS = "max_depth", "max_leaf_nodes", "min_samples_split", "min_samples_leaf", "max_features"
-LIMITS_OF_SHARES = "min_weight_fraction_leaf", "min_impurity_decrease"
+LIMITS = [name for name in Limits._fields if name != "is_random"]  # scikit-learn names them alike
 
 
 def suits_poisson(model: Any, X: Any, y: Any, *_: Any, **__: Any) -> bool:
@@ -25,16 +24,13 @@ def suits_poisson(model: Any, X: Any, y: Any, *_: Any, **__: Any) -> bool:
 GROWABLE: tuple[Requirement, ...] = (
     (lambda model, *_, **__: model.criterion in CLASSIFYING + REGRESSING, "the criterion is not supported"),
     (lambda model, *_, **__: model.monotonic_cst is None, "there are monotonic constraints"),
-    (
-        lambda model, X, y, sample_weight=None, *_, **__: NO_NEGATIVE_WEIGHTS[0](model, X, y, sample_weight),
-        NO_NEGATIVE_WEIGHTS[1],
-    ),
+    NO_NEGATIVE_WEIGHTS,
     (suits_poisson, "y does not suit the Poisson criterion"),
 )
 
 
 def limits_of(model: Any, shape: tuple[int, int]) -> Limits:
-    return as_limits(shape, model.splitter, **{name: getattr(model, name) for name in LIMITS + LIMITS_OF_SHARES})
+    return as_limits(shape, model.splitter, **{name: getattr(model, name) for name in LIMITS})
 
 
 def fill(model: Any, grown: Grown, n_features: int, limits: Limits, classes: list[Any] | None) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -25,7 +24,7 @@ from .._core.types import ArrayLike, Doubles, Progress, Rows, RowsLike, Seed
 from ._nodes import pack
 from ._walk import walk
 from .growing import CLASSIFYING, REGRESSING, Grown, as_limits, as_size, as_targets, grow_trees, shares_of
-from .models import ForestModel, TreeModel, Walker
+from .models import ForestModel, TreeModel, end_to_end
 
 ClassWeight = Mapping[Any, float] | str | None
 
@@ -126,13 +125,10 @@ class Task:
             trees = grow_trees(
                 self.rows, self.targets, self.limits, seeds, weights_of, finish, self.n_jobs, self.categorical, watcher
             )
-        walker, total = (
-            Walker.of_trees(trees, n_features, (self.n_outputs or 1) * self.targets.n_classes),
-            np.zeros(n_features),
-        )
+        total = np.zeros(n_features)
         for _, (features, shares) in sorted(importances.items()):
             total[features] += shares
-        return [walker.nodes, walker.roots, sum(counts.values()), self.n_outputs, self.classes, shares_of(total)]
+        return [*end_to_end(trees), sum(counts.values()), self.n_outputs, self.classes, shares_of(total)]
 
     def seeds(self, count: int) -> list[int]:
         seeds: list[int] = self.random.randint(2**63, size=count, dtype=np.uint64).tolist()
@@ -201,7 +197,9 @@ def fit_forest(
         return np.bincount(drawn, minlength=n_rows).astype(np.float64)
 
     model = ForestModel(*task.grow(seeds, counts_of if bootstrap else lambda _: task.weights, progress))
-    return dataclasses.replace(model, oob_prediction=out_of_bag(model, task, counts_of)) if oob else model
+    if oob:
+        model._keep(oob_prediction=out_of_bag(model, task, counts_of))
+    return model
 
 
 def out_of_bag(model: ForestModel, task: Task, counts_of: Callable[[int], Doubles]) -> Any:

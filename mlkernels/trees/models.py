@@ -18,6 +18,12 @@ from ._nodes import PACKED_NODE, inspect
 from ._walk import walk
 
 
+def end_to_end(trees: Sequence[NDArray[np.void]]) -> tuple[NDArray[np.void], Indices]:
+    """The nodes of packed trees, and where each tree starts."""
+    nodes = np.concatenate([tree.view(np.uint8) for tree in trees]).view(PACKED_NODE)
+    return nodes, np.cumsum([0] + [len(tree) for tree in trees[:-1]], dtype=np.int64)
+
+
 class Walker:
     """Packed trees, end to end, that are safe to walk."""
 
@@ -29,11 +35,6 @@ class Walker:
         is_sound, self.has_categories = inspect(self.nodes, n_features, n_values) if fits else (False, False)
         if not is_sound:
             raise ValueError("the nodes and roots do not make trees with these features and outputs")
-
-    @classmethod
-    def of_trees(cls, trees: Sequence[NDArray[np.void]], n_features: int, n_values: int) -> Walker:
-        nodes = np.concatenate([tree.view(np.uint8) for tree in trees]).view(PACKED_NODE)
-        return cls(nodes, np.cumsum([0] + [len(tree) for tree in trees[:-1]]), n_features, n_values)
 
     def checked(self, X: RowsLike, n_jobs: int | None) -> tuple[Rows, bool]:
         """With whether no value will be missing or categorical."""

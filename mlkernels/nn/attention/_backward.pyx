@@ -41,8 +41,7 @@ cdef class Backward(Panels):
         self.dq, self.dk, self.dv = tensor_of(dq, 4), tensor_of(dk, 4), tensor_of(dv, 4)
         for i in range(BLOCK_KEYS):
             self.dk_offsets[i], self.dv_offsets[i] = i * self.dk.steps[2], i * self.dv.steps[2]
-        self.stages_keys |= self.k.steps[2] * self.item_bytes % 1024 == 0
-        self.stages_values |= self.v.steps[2] * self.item_bytes % 1024 == 0
+        self.stage_far_rows()
         self.list_offsets()
         cdef Size most_parts = max(self.n_keys // PART_KEYS, 2 if n_heads in (1, 3) and self.n_keys > BLOCK_KEYS else 1)
         self.n_parts = max(1, min(MOST_TASKS // n_heads, self.n_panels, most_parts) // 2 * 2)
@@ -58,9 +57,8 @@ cdef class Backward(Panels):
         cdef Panel panel
         cdef Slopes slope
         for i in range(min(MOST_PANELS, self.n_panels)):
-            panel.queries, panel.sums = <char*>take(
-                arena, self.width, lane_bytes
-            ), <char*>take(arena, self.width, lane_bytes)
+            panel.queries = <char*>take(arena, self.width, lane_bytes)
+            panel.sums = <char*>take(arena, self.width, lane_bytes)
             slope.lanes = <char*>take(arena, self.value_width, lane_bytes)
             slope.rows = <char*>take(arena, self.pitch_of(self.value_width), lane_bytes)
             slope.query_rows = <char*>take(arena, self.pitch_of(self.width), lane_bytes)
@@ -104,18 +102,15 @@ cdef class Backward(Panels):
 
     cdef void want_next(self, Size head, Size key, Size end, bint is_last, const Workspace* space) noexcept nogil:
         """The next block of keys and values, or after a head's last, what the next head starts with."""
-        cdef Panel rows
+        cdef Size n_rows = MOST_PANELS * self.panel_lanes
         space.lines[0] = Lines(space.line_room, space.line_room)
         if key >= end and is_last and self.n_parts == 1 and head + 1 < self.n_tasks:
             head, key, end = head + 1, 0, self.n_keys
-            rows.item, rows.kv_head = head // self.n_kv_heads, head % self.n_kv_heads
-            rows.first_row, rows.count = 0, min(MOST_PANELS * self.panel_lanes, self.n_rows)
-            self.want(self.run_of(&self.q, &rows, 0), self.item_bytes, space)
-            self.want(self.run_of(&self.grad, &rows, 0), self.item_bytes, space)
-            self.want(self.run_of(&self.out, &rows, 0), self.item_bytes, space)
+            self.want_rows(&self.q, head, 0, n_rows, space)
+            self.want_rows(&self.grad, head, 0, n_rows, space)
+            self.want_rows(&self.out, head, 0, n_rows, space)
         if key < end:
-            self.want(self.block_of(False, head, key, min(BLOCK_KEYS, end - key)), self.k.item_bytes, space)
-            self.want(self.block_of(True, head, key, min(BLOCK_KEYS, end - key)), self.v.item_bytes, space)
+            self.want_block(head, key, min(BLOCK_KEYS, end - key), space)
         self.seal(space)
 
     cdef inline char* key_row(self, const Tensor* x, Size item, Size kv_head, Size key) noexcept nogil:
@@ -189,9 +184,8 @@ cdef class Backward(Panels):
         )
         for i in range(ceil_div(out.sizes[3], self.panel_lanes)):
             product.b = rows + segment.lane * pitch * self.item_bytes + i * table.panel_bytes
-            product.out, product.width = first + i * table.panel_bytes, min(
-                self.panel_lanes, out.sizes[3] - i * self.panel_lanes
-            )
+            product.out = first + i * table.panel_bytes
+            product.width = min(self.panel_lanes, out.sizes[3] - i * self.panel_lanes)
             self.multiply(
                 product, Matrix(<char*>product.b, segment.n_lanes, product.width, pitch, 1, self.is_double), segment
             )

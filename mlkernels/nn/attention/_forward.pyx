@@ -43,9 +43,8 @@ cdef class Forward(Panels):
 
     cdef void choose_layout(self) noexcept:
         self.block_keys = BLOCK_KEYS
-        # Rows that lie far apart fall into a few sets of the cache, and many panels can share one copy.
-        self.stages_keys |= self.n_panels > 1 and self.k.steps[2] * self.item_bytes % 1024 == 0
-        self.stages_values |= self.n_panels > 1 and self.v.steps[2] * self.item_bytes % 1024 == 0
+        if self.n_panels > 1:  # which can share one copy
+            self.stage_far_rows()
 
     cdef void lay_out_panels(self, Arena* arena, Panel* panels) noexcept nogil:
         cdef Size i
@@ -78,8 +77,8 @@ cdef class Forward(Panels):
             if self.fetches_ahead:
                 self.want_next(index, stop, end, &space)
                 if stop == end:
-                    self.want_rows(&out, index, &space)
-                    self.want_rows(&self.q, index + 1, &space)
+                    self.want_rows_of_task(&out, index, &space)
+                    self.want_rows_of_task(&self.q, index + 1, &space)
                 self.seal(&space)
             keys = self.operand(False, head, key, stop - key, &space)
             values = self.operand(True, head, key, stop - key, &space)
@@ -96,18 +95,12 @@ cdef class Forward(Panels):
         if stop == end:
             stop, end = 0, self.n_keys if index + 1 < self.n_tasks and self.n_splits == 1 else 0
         if stop < end:
-            self.want(self.block_of(False, head, stop, min(self.block_keys, end - stop)), self.k.item_bytes, space)
-            self.want(self.block_of(True, head, stop, min(self.block_keys, end - stop)), self.v.item_bytes, space)
+            self.want_block(head, stop, min(self.block_keys, end - stop), space)
 
-    cdef void want_rows(self, const Tensor* x, Size index, const Workspace* space) noexcept nogil:
-        """A task's queries or outputs, as far as they are evenly spaced."""
-        cdef Panel rows
+    cdef void want_rows_of_task(self, const Tensor* x, Size index, const Workspace* space) noexcept nogil:
         cdef Size head = index // (self.n_groups * self.n_splits), n_rows = self.task_panels * self.panel_lanes
-        rows.item, rows.kv_head = head // self.n_kv_heads, head % self.n_kv_heads
-        rows.first_row = index % self.n_groups * n_rows
-        rows.count = min(n_rows, self.n_rows - rows.first_row)
         if index < self.n_tasks:
-            self.want(self.run_of(x, &rows, 0), self.item_bytes, space)
+            self.want_rows(x, head, index % self.n_groups * n_rows, n_rows, space)
 
     cdef void start(self, Panel* panel) noexcept nogil:
         cdef Size lane
@@ -122,14 +115,14 @@ cdef class Forward(Panels):
     ) noexcept nogil:
         cdef double[MOST_LANES] factors
         cdef Segment segment
+        cdef bint has_risen
         while key < end:
             segment = self.segment_at(panel, key, end)
             key += segment.n_keys
             if self.read_mask(panel, segment, space):
                 self.score(keys, self.width, panel.queries, segment, space.scores, space)
-                if table.softmax_step(
-                    self.scores_of(panel, segment, space), <char*>factors
-                ) and segment.key > panel.start:
+                has_risen = table.softmax_step(self.scores_of(panel, segment, space), <char*>factors)
+                if has_risen and segment.key > panel.start:
                     self.scale_sums(panel, segment.lane, segment.n_lanes, <char*>factors)
                 self.weigh(values, self.value_width, space.scores, segment, panel.sums, space)
 
@@ -177,13 +170,10 @@ cdef class Decoding(Forward):
         self.stages_values |= self.value_width % self.lanes != 0
 
     cdef void load_queries(self, Panel* panel) noexcept nogil:
-        cdef double[MOST_LANES] scales
-        cdef Size row, pitch = round_up(self.width, self.lanes)
-        for row in range(self.step):
-            set_float(scales, row, self.scale, self.is_double)
+        cdef Size pitch = round_up(self.width, self.lanes)
         memset(panel.queries, 0, self.step * pitch * self.item_bytes)
         self.copy_rows(&self.q, panel, panel.queries, pitch)
-        table.scale_rows(Matrix(panel.queries, panel.count, pitch, pitch, 1, self.is_double), <char*>scales, True)
+        table.scale_rows(Matrix(panel.queries, panel.count, pitch, pitch, 1, self.is_double), <char*>self.scales, True)
 
     cdef void score(
         self, Operand rows, Size width, const char* queries, Segment segment, char* out, const Workspace* space
@@ -224,9 +214,8 @@ cdef class Decoding(Forward):
         cdef Size lane
         cdef double total
         for lane in range(self.step, self.lanes):
-            total = float_at(
-                panel.totals, lane % self.step, self.is_double
-            ) + float_at(panel.totals, lane, self.is_double)
+            total = float_at(panel.totals, lane % self.step, self.is_double)
+            total += float_at(panel.totals, lane, self.is_double)
             set_float(panel.totals, lane % self.step, total, self.is_double)
         Forward.finish(self, panel, split)
 

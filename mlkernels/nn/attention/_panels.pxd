@@ -58,6 +58,7 @@ cdef class Panels(Job):
     cdef Size n_kv_heads, group, n_queries, n_keys, n_rows, n_panels, width, value_width
     cdef Size before, after  # query i looks at the keys from i + before up to i + after
     cdef double scale, boost
+    cdef double[MOST_LANES] scales  # the scale in each lane, in either type
     cdef int32_t least_draw
     cdef uint64_t seed
     cdef const Size* counting
@@ -66,6 +67,7 @@ cdef class Panels(Job):
     cdef const Size* value_offsets
     cdef Size longest
 
+    cdef void stage_far_rows(self) noexcept
     cdef int list_offsets(self) except -1
     cdef Size pitch_of(self, Size width) noexcept nogil
     cdef Workspace lay_out(self, Arena* arena) noexcept nogil
@@ -87,4 +89,8 @@ cdef class Panels(Job):
     ) noexcept nogil
     cdef void multiply(self, Indirect product, Matrix suspect, Segment segment) noexcept nogil
     cdef void want(self, Stored rows, Size item_bytes, const Workspace* space) noexcept nogil
+    cdef void want_block(self, Size head, Size key, Size count, const Workspace* space) noexcept nogil
+    cdef void want_rows(
+        self, const Tensor* x, Size head, Size first_row, Size count, const Workspace* space
+    ) noexcept nogil
     cdef void seal(self, const Workspace* space) noexcept nogil

@@ -43,6 +43,8 @@ cdef class Panels(Job):
         self.item_bytes, self.is_double = self.q.item_bytes, self.q.item_bytes == 8
         self.lanes, self.panel_lanes = table.vector_bytes // self.item_bytes, table.panel_bytes // self.item_bytes
         self.unit_lanes, self.step = 2 * self.lanes, self.panel_lanes  # a narrower tile would wait on its loads
+        for lane in range(self.panel_lanes):
+            set_float(self.scales, lane, self.scale, self.is_double)
         self.n_kv_heads, self.n_keys, self.width = self.k.sizes[1], self.k.sizes[2], self.k.sizes[3]
         self.group, self.n_queries = self.q.sizes[1] // self.n_kv_heads, self.q.sizes[2]
         self.value_width = self.v.sizes[3]
@@ -50,6 +52,11 @@ cdef class Panels(Job):
         self.n_panels = ceil_div(self.n_rows, self.panel_lanes)
         self.stages_keys = self.k_storage != NATIVE or self.k.steps[3] != 1
         self.stages_values = self.v_storage != NATIVE or self.v.steps[3] != 1
+
+    cdef void stage_far_rows(self) noexcept:
+        """Rows that lie far apart fall into a few sets of the cache."""
+        self.stages_keys |= self.k.steps[2] * self.item_bytes % 1024 == 0
+        self.stages_values |= self.v.steps[2] * self.item_bytes % 1024 == 0
 
     cdef int list_offsets(self) except -1:
         """Once it is settled what is staged."""
@@ -155,13 +162,9 @@ cdef class Panels(Job):
 
     cdef void load_queries(self, Panel* panel) noexcept nogil:
         """Times the scale."""
-        cdef double[MOST_LANES] scales
-        cdef Size lane
-        for lane in range(self.panel_lanes):
-            set_float(scales, lane, self.scale, self.is_double)
         self.transpose(&self.q, panel, panel.queries, True)
         table.scale_rows(
-            Matrix(panel.queries, self.width, panel.count, self.step, 1, self.is_double), <char*>scales, False
+            Matrix(panel.queries, self.width, panel.count, self.step, 1, self.is_double), <char*>self.scales, False
         )
 
     cdef Stored block_of(self, bint is_values, Size head, Size key, Size count) noexcept nogil:
@@ -272,6 +275,19 @@ cdef class Panels(Job):
         box.outer, box.channels, box.channel_step = rows.data, rows.cols, rows.col_step
         box.axes[1], box.axes[2] = BoxAxis(1, 0, 0), BoxAxis(rows.rows, rows.row_step, 0)
         space.lines.end = list_lines(box, item_bytes, space.lines.end, space.line_room + MOST_LINES)
+
+    cdef void want_block(self, Size head, Size key, Size count, const Workspace* space) noexcept nogil:
+        self.want(self.block_of(False, head, key, count), self.k.item_bytes, space)
+        self.want(self.block_of(True, head, key, count), self.v.item_bytes, space)
+
+    cdef void want_rows(
+        self, const Tensor* x, Size head, Size first_row, Size count, const Workspace* space
+    ) noexcept nogil:
+        """Up to `count` rows of an array with a row per query, as far as they are evenly spaced."""
+        cdef Panel rows
+        rows.item, rows.kv_head = head // self.n_kv_heads, head % self.n_kv_heads
+        rows.first_row, rows.count = first_row, min(count, self.n_rows - first_row)
+        self.want(self.run_of(x, &rows, 0), self.item_bytes, space)
 
     cdef void seal(self, const Workspace* space) noexcept nogil:
         cdef Size i
