@@ -70,6 +70,7 @@ if __name__ == "__main__":
         ext_modules=cythonize(
             [extension(source) for source in sorted(Path("mlkernels").rglob("*.pyx"))],
             build_dir="build/cython",
+            nthreads=os.cpu_count(),
             compiler_directives={
                 "language_level": 3,
                 "auto_pickle": False,

@@ -4,10 +4,13 @@
 // linker would merge the copies and baseline code could end up calling AVX-512.
 #include "attention.h"
 #include "depthwise.h"
+#include "descent.h"
 #include "distance.h"
 #include "gaussian.h"
 #include "gemm.h"
+#include "histogram.h"
 #include "indirect.h"
+#include "losses.h"
 #include "moments.h"
 #include "nearest.h"
 #include "pack.h"
@@ -84,6 +87,12 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     add_rows,
     smo_update,
     smo_partner,
+    measure_loss,
+    fix_slopes,
+    count_bins,
+    accumulate_bins,
+    choose_cut,
+    descend,
 };
 
 }  // namespace mlk

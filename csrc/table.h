@@ -205,10 +205,55 @@ struct Extremes {
     Size highest_at;
 };
 
+enum LossKind { SQUARED, PINBALL, POISSON, GAMMA, LOGISTIC, SOFTMAX };
+
+struct Loss {
+    LossKind kind;
+    double under, over;  // the pinball's slopes
+};
+
+// Some rows' raw predictions, with classes `step` apart, and their targets. The weights may be null.
+struct Predictions {
+    const double *raw, *targets, *weights;
+    Size count, n_classes, step;
+};
+
+struct Slopes {
+    double gradient, hessian;
+};
+
+// Slopes in fixed point, added up. The low bits of the tally count rows, and the others hold the hessian.
+struct Sums {
+    int64_t gradient, tally;
+};
+
+// What the cuts of a node are scored by, in the units of its sums. A direction of 1 or -1 orders the two values.
+struct Judge {
+    Sums total;
+    int count_bits, direction;
+    double unit_hessian, l2, least_count, least_hessian, low, high;
+};
+
+struct Choice {
+    double score;
+    Size at;
+};
+
+// A split of a small tree. Each subtree goes by the number of its leftmost leaf.
+struct Fork {
+    double threshold;
+    float narrow_threshold;  // rounded down, so that it parts float32 values alike
+    uint64_t subset[4];  // of the categories that go right
+    int32_t feature, left, right;
+    bool missing_goes_right, is_categorical;
+};
+
 enum {
     most_block_rows = 256,  // in add_moments
     box_fan = 16,  // the children of a kd-tree node, whose boxes are measured together
     most_streamed_rows = 12,
+    most_band_features = 16, rows_ahead = 16,  // in count_bins
+    bin_pitch = 276,  // sums between its features; at 256 their first bins would compete for the same sets of L1
 };
 
 struct Table {
@@ -303,6 +348,16 @@ struct Table {
     Extremes (*smo_update)(const Variables&, const double* up_row, const double* down_row, double step);
     Size (*smo_partner)(const Variables&, const double* up_row, const double* diagonal, Size up,
                         double least_curvature);
+
+    // losses.h, histogram.h, descent.h
+    double (*measure_loss)(const Loss&, const Predictions&, bool wants_value, Slopes* out, Slopes* totals);
+    Sums (*fix_slopes)(Slopes* slopes, Size count, Slopes units, int count_bits);
+    void (*count_bins)(const uint8_t* bins, Size width, const Sums* of_rows, const uint16_t* rows, Size count,
+                       Sums* histogram);
+    void (*accumulate_bins)(Sums* counted, Size count, Sums* out, Sums* sibling);
+    Choice (*choose_cut)(const Judge&, const Sums* running, Size count, Sums extra);
+    void (*descend)(const Fork* forks, Size count, int32_t first_leaf, const char* panel, bool is_double,
+                    int32_t* leaves);
 };
 
 // The tables that this CPU can run, best first, and then a null pointer.

@@ -12,10 +12,13 @@ from .nn.convolution.functions import Conv2d, conv1d, conv2d, conv2d_backward, c
 from .svm.fitting import fit_one_class_svm, fit_svc, fit_svr
 from .svm.kernels import kernel_matrix
 from .svm.models import OneClassModel, SVCModel, SVRModel
+from .trees.boosting.fitting import fit_boosting
+from .trees.boosting.model import BoostingModel
 from .trees.fitting import fit_forest, fit_tree
 from .trees.models import ForestModel, TreeModel
 
 __all__ = [
+    "BoostingModel",
     "Conv2d",
     "ForestModel",
     "KMeansModel",
@@ -32,6 +35,7 @@ __all__ = [
     "conv2d",
     "conv2d_backward",
     "conv_transpose2d",
+    "fit_boosting",
     "fit_forest",
     "fit_one_class_svm",
     "fit_svc",

@@ -30,6 +30,8 @@ LONG_CALLS = {
     "SVC of many classes": lambda: mlkernels.fit_svc(ROWS, np.arange(200_000) % 6),
     "tree": lambda: [mlkernels.fit_tree(ROWS, NOISE, "entropy") for _ in range(100)],
     "forest": lambda: mlkernels.fit_forest(ROWS, NOISE, 1000, max_features=None),
+    "boosting": lambda: mlkernels.fit_boosting(ROWS, NOISE, max_iter=10**6),
+    "boosting of many classes": lambda: mlkernels.fit_boosting(ROWS, np.arange(200_000) % 6, max_leaf_nodes=None),
     "convolution": lambda: mlkernels.conv2d_backward(
         IMAGES, IMAGES, np.ones((512, 512, 7, 7), "f"), padding=3, output_mask=(0, 1, 0)
     ),
@@ -43,6 +45,7 @@ SHORT_CALLS = {
     "EM": lambda: mlkernels.gaussian_mixture(X, 3, max_iter=3, random_state=0).covariances,
     "SVC": lambda: mlkernels.fit_svc(X, y).decision_function(X),
     "forest": lambda: mlkernels.fit_forest(X, y, 6, random_state=0).predict_proba(X),
+    "boosting": lambda: mlkernels.fit_boosting(X, y, max_iter=5).predict_proba(X),
     "convolution": lambda: LAYER(X.reshape(1, 24, 30, 50)),
     "attention": lambda: mlkernels.attention(X, X, X),
 }

@@ -63,13 +63,18 @@ MLK_INLINE void store(T* p, Vector<T> v, Size n) {
     n >= lanes<T> ? store(p, v) : store_first(p, v, n);
 }
 
+template <class T>
+MLK_INLINE Vector<T> lane_numbers() {
+    Vector<T> lane{};
+    MLK_UNROLL for (int i = 0; i < lanes<T>; ++i) lane[i] = i;
+    return lane;
+}
+
 // Up to n values, and then `filler`.
 template <class T>
 MLK_INLINE Vector<T> load_or(const T* p, Size n, T filler) {
     if (n >= lanes<T>) return load(p);
-    Vector<T> lane{};
-    MLK_UNROLL for (int i = 0; i < lanes<T>; ++i) lane[i] = i;
-    return lane < T(n) ? load_first(p, n) : broadcast(filler);
+    return lane_numbers<T>() < T(n) ? load_first(p, n) : broadcast(filler);
 }
 
 // Up to n values, converted to To, which is at least as wide as From.
@@ -127,6 +132,13 @@ constexpr int other_block(int i) {
 }
 
 constexpr int twice(int i) { return 2 * i; }
+constexpr int twice_and_one(int i) { return 2 * i + 1; }
+
+// Lanes of two vectors of N in turn, from lane First on.
+template <int N, int First>
+constexpr int in_turn(int i) {
+    return First + i / 2 + i % 2 * N;
+}
 
 // Up to n of the values at p, p + 2, p + 4, ...
 template <class T>

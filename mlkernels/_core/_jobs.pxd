@@ -40,7 +40,8 @@ cdef struct Worker:
 
 
 cdef class Job:
-    cdef char* queues  # a cache line per thread, holding the next task of its share
+    cdef uintptr_t thread_room  # the threads' scratch, and then a cache line for each, holding its next task
+    cdef Size thread_bytes
     cdef int threads
     cdef atomic[Size] tasks_done
     cdef atomic[int] stopping, out_of_memory
@@ -50,11 +51,14 @@ cdef class Job:
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil
     cdef int run(self, Size n_tasks, int threads, Size scratch_bytes=*) except -1
+    cdef void perform(self, Size n_tasks, int threads, Size scratch_bytes) noexcept nogil
+    cdef int check(self) except -1
     cdef bint stopped(self, Worker* worker) noexcept nogil
     cdef void stop(self) noexcept nogil
     cdef void fail_to_allocate(self) noexcept nogil
     cdef atomic[Size]* queue_of(self, int thread) noexcept nogil
-    cdef void work(self, Worker worker) noexcept nogil
+    cdef void lead(self) noexcept nogil
+    cdef void work(self, int thread) noexcept nogil
     cdef void poll(self) noexcept
 
 

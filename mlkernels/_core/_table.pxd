@@ -1,5 +1,5 @@
 # Mirrors csrc/table.h, which documents the fields.
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libcpp cimport bool as cpp_bool
 
 
@@ -167,8 +167,43 @@ cdef extern from "table.h" namespace "mlk" nogil:
         double highest, lowest
         Size highest_at
 
+    cdef enum LossKind:
+        SQUARED, PINBALL, POISSON, GAMMA, LOGISTIC, SOFTMAX
+
+    cdef struct Loss:
+        LossKind kind
+        double under, over
+
+    cdef struct Predictions:
+        const double* raw
+        const double* targets
+        const double* weights
+        Size count, n_classes, step
+
+    cdef struct Slopes:
+        double gradient, hessian
+
+    cdef struct Sums:
+        int64_t gradient, tally
+
+    cdef struct Judge:
+        Sums total
+        int count_bits, direction
+        double unit_hessian, l2, least_count, least_hessian, low, high
+
+    cdef struct Choice:
+        double score
+        Size at
+
+    cdef struct Fork:
+        double threshold
+        float narrow_threshold
+        uint64_t[4] subset
+        int32_t feature, left, right
+        bint missing_goes_right, is_categorical
+
     cdef enum:
-        most_block_rows, box_fan, most_streamed_rows
+        most_block_rows, box_fan, most_streamed_rows, most_band_features, rows_ahead, bin_pitch
 
     cdef cppclass Table:
         const char* name
@@ -283,6 +318,17 @@ cdef extern from "table.h" namespace "mlk" nogil:
         Extremes smo_update(const Variables&, const double* up_row, const double* down_row, double step) const
         Size smo_partner(
             const Variables&, const double* up_row, const double* diagonal, Size up, double least_curvature
+        ) const
+
+        double measure_loss(const Loss&, const Predictions&, bint wants_value, Slopes* out, Slopes* totals) const
+        Sums fix_slopes(Slopes* slopes, Size count, Slopes units, int count_bits) const
+        void count_bins(
+            const uint8_t* bins, Size width, const Sums* of_rows, const uint16_t* rows, Size count, Sums* histogram
+        ) const
+        void accumulate_bins(Sums* counted, Size count, Sums* out, Sums* sibling) const
+        Choice choose_cut(const Judge&, const Sums* running, Size count, Sums extra) const
+        void descend(
+            const Fork* forks, Size count, int32_t first_leaf, const char* panel, bint is_double, int32_t* leaves
         ) const
 
     const Table* const* usable_tables()

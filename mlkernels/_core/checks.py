@@ -60,11 +60,17 @@ def is_sparse(value: object) -> bool:
 
 
 def as_rows(
-    value: RowsLike, name: str, *, width: int | None = None, n_jobs: int | None = None, allow_nan: bool = False
+    value: RowsLike,
+    name: str,
+    *,
+    width: int | None = None,
+    n_jobs: int | None = None,
+    allow_nan: bool = False,
+    allow_inf: bool = False,
 ) -> tuple[Rows, float]:
     """A finite, non-empty table, dense with contiguous rows or canonical CSR, and its largest magnitude.
 
-    That is NaN if NaN is allowed and there is one.
+    That is NaN if NaN is allowed and there is one. Infinity can be allowed only with NaN.
     """
     table: Any = value if type(value) is not np.ndarray and is_sparse(value) else as_floats(value, name)
     shape = table.shape
@@ -82,6 +88,8 @@ def as_rows(
     else:
         table = _as_checked_csr(table, name)
         largest = largest_magnitude(table.data[None], n_jobs)
+    if allow_inf:
+        return table, largest
     if allow_nan and math.isnan(largest):
         values = table if isinstance(table, np.ndarray) else table.data
         if np.fmax.reduce(values, None) == math.inf or np.fmin.reduce(values, None) == -math.inf:

@@ -6,10 +6,11 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from .._core._jobs import threads_for, together
 from .._core.machine import require_memory
 from .._core.types import Doubles, Indices
 from ..neighbors.metrics import Points
@@ -114,6 +115,11 @@ class Sample:
         self.scatter_shape = {"full": (k, d, d), "tied": (1, d, d)}.get(covariance_type, (k, d))
         require_memory(8 * 8 * math.prod(self.scatter_shape), f"fitting {covariance_type} covariances")
         require_finite_sums(points, self.weights, points.largest, "X")
+
+    def em(self, *args: Any, **options: Any) -> Run:
+        """`em` on these rows."""
+        threads = threads_for(self.n_rows * (5 * self.k + 0.1 * math.prod(self.scatter_shape)), self.n_jobs)
+        return together(threads, lambda: em(self, *args, **options))
 
     def expect(self, gaussians: Gaussians) -> Expectation:
         return self.sum_up(gaussians.over(self.points.rows, self.weights, self.n_jobs), gaussians.means)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._core._jobs import threads_for, together
 from .._core.checks import FLOAT64, as_choice, as_count, as_number, as_random_state, as_shaped, as_weights
 from .._core.machine import require_memory
 from .._core.progress import watching
@@ -113,6 +114,7 @@ class Problem:
         self.points, self.weights, self.k, self.max_iter, self.n_jobs = points, weights, k, max_iter, n_jobs
         self.is_cosine = points.metric.kind is Kind.cosine
         require_finite_sums(points, weights, points.largest, "X")
+        self.threads = threads_for(self.n_rows * (5 + 0.1 * k * self.width), n_jobs)
         self.winners = winners_for(points, k, min(max_iter + 1, 10), n_jobs)
 
     def as_start(self, centres: ArrayLike, name: str) -> Doubles:
@@ -127,7 +129,8 @@ class Problem:
         """Takes from the stream exactly what scikit-learn takes."""
         if method == "k-means++":
             first, others = random.random_sample(), random.random_sample((self.k - 1, 2 + int(math.log(self.k))))
-            return Seeding(self.winners, self.weights, self.n_jobs).choose(first, others)
+            seeding = Seeding(self.winners, self.weights, self.n_jobs)
+            return together(self.threads, lambda: seeding.choose(first, others))
         weights = np.ones(self.n_rows) if self.weights is None else self.weights
         if np.count_nonzero(weights) < self.k:
             raise ValueError(
@@ -149,7 +152,8 @@ class Problem:
         """`on_step` is given the run and the step."""
         best = None
         for run, start in enumerate(starts):
-            model = self.run(start, tolerance, None if on_step is None else functools.partial(on_step, run))
+            on_own_step = None if on_step is None else functools.partial(on_step, run)
+            model = together(self.threads, functools.partial(self.run, start, tolerance, on_own_step))
             # The same clusters under other numbers differ in inertia by rounding alone.
             if best is None or (model.inertia < best.inertia and not is_relabelling(model.labels, best.labels, self.k)):
                 best = model

@@ -16,7 +16,7 @@ from .._core.progress import watching
 from .._core.saving import Model, public
 from .._core.types import ArrayLike, Doubles, Indices, Progress, Rows, RowsLike, Seed
 from ..neighbors.metrics import METRICS, as_points
-from .em import STARTS, Estimate, Run, Sample, em, maximise
+from .em import STARTS, Estimate, Run, Sample, maximise
 from .gaussians import COVARIANCE_TYPES, Gaussians, covariance_shape, factors_of, has_matrices
 
 
@@ -183,7 +183,7 @@ def gaussian_mixture(
 
         def run_from(number: int, start: Estimate) -> Run:
             on_step = None if watcher is None else lambda step, _: watcher((number + step / max_iter) / n_init)
-            return em(sample, start, max_iter, tol, reg_covar, on_step=on_step)
+            return sample.em(start, max_iter, tol, reg_covar, on_step=on_step)
 
         (gaussians, covariances), bounds, converged = max(
             itertools.starmap(run_from, enumerate(starts)), key=lambda run: run.lower_bounds[-1:]

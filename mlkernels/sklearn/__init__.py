@@ -1,6 +1,7 @@
 """scikit-learn's estimators on our kernels: the same parameters, methods and fitted state."""
 
 from ._adapter import to_sklearn
+from ._boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from ._cluster import KMeans
 from ._forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from ._mixture import GaussianMixture
@@ -16,6 +17,8 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GaussianMixture",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "KMeans",
     "KNeighborsClassifier",
     "KNeighborsRegressor",

@@ -8,7 +8,9 @@ scikit-learn's own method, and the reason goes to the "mlkernels" logger.
 import copy
 import functools
 import logging
-from collections.abc import Callable
+import operator
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +25,7 @@ logger = logging.getLogger("mlkernels")
 
 Method = Callable[..., Any]
 Class = TypeVar("Class", bound=type)
+Built = TypeVar("Built")
 
 # A condition is given the estimator and the call's arguments; the reason says why it failed.
 Requirement = tuple[Callable[..., object], str]
@@ -101,6 +104,18 @@ def to_sklearn(model: Any) -> Any:
         if type(item) in PARENTS:
             item.__class__ = PARENTS[type(item)]
     return plain
+
+
+# Kept outside the estimators, whose fitted state stays exactly scikit-learn's.
+DERIVED: weakref.WeakKeyDictionary[Any, tuple[Sequence[object], object, Any]] = weakref.WeakKeyDictionary()
+
+
+def derived(model: Any, sources: Sequence[object], settings: object, build: Callable[[], Built]) -> Built:
+    """A model's state as our kernels take it. It is built again once a source is another object or a setting differs."""
+    known, known_settings, built = DERIVED.get(model, ((), None, None))
+    if len(known) != len(sources) or known_settings != settings or any(map(operator.is_not, known, sources)):
+        DERIVED[model] = sources, settings, (built := build())
+    return built  # type: ignore[return-value]
 
 
 def is_plain_input(estimator: Any, X: Any) -> bool:

@@ -3,7 +3,6 @@
 import collections
 import threading
 import warnings
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -21,11 +20,8 @@ from ..trees._nodes import FULL_NODE, pack
 from ..trees.growing import as_targets, grow_trees
 from ..trees.models import Walker, end_to_end
 from . import _private
-from ._adapter import Method, accelerates, is_fitted, is_plain_input, requires
+from ._adapter import Method, accelerates, derived, is_fitted, is_plain_input, requires
 from ._trees import GROWABLE, fill, limits_of
-
-# Kept outside the estimators, whose fitted state stays exactly scikit-learn's.
-_walkers: weakref.WeakKeyDictionary[Any, tuple[list[Any], Walker]] = weakref.WeakKeyDictionary()
 
 
 def kept_trees(model: Any) -> list[Any]:
@@ -112,18 +108,17 @@ def fit(stock: Method, model: Any, X: Any, y: Any, sample_weight: Any = None) ->
 
 
 def walker_of(model: Any) -> Walker:
-    """Built at the first prediction, and again once the list holds other trees."""
     trees = [each.tree_ for each in model.estimators_]
-    known, walker = _walkers.get(model, (None, None))
-    if walker is None or known != trees:
+
+    def build() -> Walker:
         shape = model.n_outputs_, np.max(getattr(model, "n_classes_", 1))
         states = [tree.__getstate__() for tree in trees]
         if any(state["values"].shape[1:] != shape for state in states):
             raise ValueError(f"every tree must have the forest's outputs and classes, {shape}")
         packed = [pack(state["nodes"].view(FULL_NODE), state["values"], None) for state in states]
-        walker = Walker(*end_to_end(packed), model.n_features_in_, int(shape[0] * shape[1]))
-        _walkers[model] = trees, walker
-    return walker
+        return Walker(*end_to_end(packed), model.n_features_in_, int(shape[0] * shape[1]))
+
+    return derived(model, trees, None, build)
 
 
 def means_of(model: Any, X: Any) -> Doubles:
@@ -133,7 +128,7 @@ def means_of(model: Any, X: Any) -> Doubles:
         if is_plain_input(model, X) and abs(X).max() < 3e38
         else model._validate_X_predict(X)
     )
-    return walker_of(model).means(rows, model.n_jobs)
+    return walker_of(model).predict(rows, model.n_jobs)
 
 
 @requires(is_fitted("estimators_"))

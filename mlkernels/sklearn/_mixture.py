@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from .._core.checks import as_rows, as_shaped
 from .._core.lapack import one_blas_thread
 from .._core.types import Doubles, Rows
-from ..cluster.em import LEAST_WEIGHT, Estimate, Run, Sample, em, maximise
+from ..cluster.em import LEAST_WEIGHT, Estimate, Run, Sample, maximise
 from ..cluster.gaussians import Gaussians, covariance_shape, has_matrices
 from ..neighbors.metrics import METRICS, as_points
 from . import _private
@@ -63,7 +63,7 @@ def best_run(model: Any, sample: Sample) -> Run:
         if start.gaussians.means.shape != (sample.k, model.n_features_in_):
             raise ValueError(f"warm_start needs the shape of the fitted means_, {start.gaussians.means.shape}")
         bound = model.lower_bound_ if is_warm else -math.inf
-        found = em(sample, start, model.max_iter, model.tol, model.reg_covar, bound, model._print_verbose_msg_iter_end)
+        found = sample.em(start, model.max_iter, model.tol, model.reg_covar, bound, model._print_verbose_msg_iter_end)
         if found.lower_bounds:
             model._print_verbose_msg_init_end(found.lower_bounds[-1], found.converged)
         return found

@@ -1,7 +1,6 @@
 """NearestNeighbors, KNeighborsClassifier and KNeighborsRegressor."""
 
 import numbers
-import weakref
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,7 @@ from .._core.types import Doubles
 from ..neighbors.metrics import METRICS
 from ..neighbors.queries import NeighborIndex
 from . import _private
-from ._adapter import Method, Requirement, accelerates, checked_input, is_fitted, requires
-
-# Kept outside the estimators, whose fitted state stays exactly scikit-learn's.
-_indexes: weakref.WeakKeyDictionary[Any, tuple[tuple[Any, ...], NeighborIndex]] = weakref.WeakKeyDictionary()
+from ._adapter import DERIVED, Method, Requirement, accelerates, checked_input, derived, is_fitted, requires
 
 LARGEST_P = 16  # higher powers overflow float64 on ordinary data
 
@@ -47,14 +43,8 @@ SEARCHABLE: tuple[Requirement, ...] = (
 
 
 def index_of(model: Any) -> NeighborIndex:
-    """Built at the first search, and again after the fitted state has changed."""
-    state = model._fit_X, model.effective_metric_, model.effective_metric_params_, model.n_jobs
-    built_from, index = _indexes.get(model, ((None,), None))
-    if index is None or built_from[0] is not state[0] or built_from[1:] != state[1:]:
-        p = model.effective_metric_params_.get("p")
-        index = NeighborIndex(model._fit_X, metric=model.effective_metric_, p=p, n_jobs=model.n_jobs)
-        _indexes[model] = state, index
-    return index
+    options = {"metric": model.effective_metric_, "p": model.effective_metric_params_.get("p"), "n_jobs": model.n_jobs}
+    return derived(model, [model._fit_X], options, lambda: NeighborIndex(model._fit_X, **options))
 
 
 def queries_of(model: Any, X: Any) -> Any:
@@ -67,7 +57,7 @@ def queries_of(model: Any, X: Any) -> Any:
 )
 def fit(stock: Method, model: Any, X: Any, y: Any = None) -> Any:
     """Fits as for brute force: scikit-learn's tree would take longer to build than most searches."""
-    _indexes.pop(model, None)  # X may be the same array, with new values
+    DERIVED.pop(model, None)  # X may be the same array, with new values
     algorithm, model.algorithm = model.algorithm, "brute"
     try:
         return stock(model, X, y)

@@ -1,9 +1,7 @@
 """SVC, NuSVC, SVR, NuSVR and OneClassSVM. They replace only the calls into LIBSVM."""
 
 import math
-import operator
 import warnings
-import weakref
 from typing import Any
 
 import numpy as np
@@ -16,10 +14,7 @@ from ..svm import dual
 from ..svm.kernels import Function, Side, as_function, as_table
 from ..svm.models import Machine
 from . import _private
-from ._adapter import Method, Requirement, accelerates, requires
-
-# Kept outside the estimators, whose fitted state stays exactly scikit-learn's.
-_machines: weakref.WeakKeyDictionary[Any, tuple[Function, list[Any], Machine]] = weakref.WeakKeyDictionary()
+from ._adapter import Method, Requirement, accelerates, derived, requires
 
 
 def is_classifier(model: Any) -> bool:
@@ -91,17 +86,16 @@ def as_stock_sparse(vectors: Any, dual_coef: Doubles) -> tuple[Any, Any]:
 
 
 def machine_of(model: Any) -> Machine:
-    """Built at the first prediction, and again after the fitted state has been replaced."""
     function = function_of(model)
     arrays = [model.support_vectors_, model.support_, model._n_support, model._dual_coef_, model._intercept_]
-    known_function, known_arrays, machine = _machines.get(model, (None, [], None))
-    if machine is None or known_function != function or any(map(operator.is_not, known_arrays, arrays)):
+
+    def build() -> Machine:
         vectors, support, counts, dual_coef, intercept = arrays
         counts = counts if is_classifier(model) else [len(support), 0]
         dual_coef = dual_coef.toarray() if is_sparse(dual_coef) else dual_coef
-        machine = Machine(function, model.shape_fit_[1], vectors, support, counts, dual_coef, intercept)
-        _machines[model] = function, arrays, machine
-    return machine
+        return Machine(function, model.shape_fit_[1], vectors, support, counts, dual_coef, intercept)
+
+    return derived(model, arrays, function, build)
 
 
 @requires(NAMED_KERNEL)

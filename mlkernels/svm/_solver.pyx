@@ -13,6 +13,7 @@ taken long enough, rows that look settled are set aside until the others have co
 
 import numpy as np
 
+from .._core._jobs import together
 from .._core.machine import memory_limit
 from .._core.outputs import aligned_empty
 
@@ -392,5 +393,5 @@ def solve(Gram gram, duals, starts, options, int threads, progress):
     job.levels, job.outcomes, job.progress = <double*>address_of(levels), <int64_t*>address_of(outcomes), progress
     for solver in solvers:
         solver.kernel.owner = job
-    job.run(len(sizes), n_solvers, solver.kernel.scratch_bytes)
+    together(threads, lambda: job.run(len(sizes), n_solvers, solver.kernel.scratch_bytes))
     return levels, outcomes

@@ -9,6 +9,7 @@ import heapq
 
 import numpy as np
 
+from .._core._jobs import together
 from .._core.outputs import aligned_empty
 from ._nodes import FULL_NODE
 
@@ -67,9 +68,8 @@ cdef class Grower(Job):
         self.min_weight_share, self.min_decrease, is_random = limits[5:]
         splitters = [Splitter(ranks, targets, is_random) for _ in range(threads)]
         most = 2 * min(ranks.n_rows, self.max_leaves, 2 ** int(min(self.max_depth, 31)))
-        sizes = ranks.n_rows * sizeof(
-            Sample
-        ), most * sizeof(Record), 32 * most * has_categories, self.max_features * sizeof(Cut)
+        sizes = [ranks.n_rows * sizeof(Sample), most * sizeof(Record), 32 * most * has_categories]
+        sizes.append(self.max_features * sizeof(Cut))
         arrays = [aligned_empty((size,), np.dtype(np.uint8), "a tree") if size else None for size in sizes]
         self.held = splitters, arrays, np.array([id(splitter) for splitter in splitters], np.uintp)
         self.splitter, self.splitters, self.n_splitters = splitters[0], <PyObject**>address_of(self.held[2]), threads
@@ -333,8 +333,7 @@ def grow(Ranks ranks, targets, limits, bint has_categories, seeds, weights_of, f
     cdef Planting job = Planting.__new__(Planting)
     n_growers = threads if len(seeds) >= threads else 1
     job.growers = [Grower(ranks, targets, limits, has_categories, threads // n_growers) for _ in range(n_growers)]
-    job.weights_of, job.seeds, job.finish, job.results, job.progress = weights_of, seeds, finish, [None] * len(
-        seeds
-    ), progress
-    job.run(len(seeds), n_growers)
+    job.weights_of, job.seeds, job.finish, job.progress = weights_of, seeds, finish, progress
+    job.results = [None] * len(seeds)
+    together(threads, lambda: job.run(len(seeds), n_growers))
     return job.results

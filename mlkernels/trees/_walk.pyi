@@ -9,7 +9,8 @@ def walk(
     x: Rows,
     is_plain: bool,
     chosen: Indices | None,
-    means: Doubles | None,
+    baseline: Doubles | None,
+    sums: Doubles | None,
     leaves: Indices | None,
     n_jobs: int | None,
 ) -> None: ...

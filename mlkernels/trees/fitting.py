@@ -209,7 +209,9 @@ def out_of_bag(model: ForestModel, task: Task, counts_of: Callable[[int], Double
     for number in range(len(walker.roots)):
         if len(chosen := np.flatnonzero(counts_of(number) == 0)):
             found = np.empty((len(chosen), walker.n_values))
-            walk(walker.nodes, walker.roots[number : number + 1], rows, is_plain, chosen, found, None, task.n_jobs)
+            walk(
+                walker.nodes, walker.roots[number : number + 1], rows, is_plain, chosen, None, found, None, task.n_jobs
+            )
             sums[chosen] += found
             votes[chosen] += 1
     return model._shaped(sums / np.where(votes, votes, np.nan))

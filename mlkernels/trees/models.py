@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.checks import as_count, as_rows
+from .._core.checks import as_count, as_rows, as_shaped
 from .._core.machine import require_memory
 from .._core.saving import Model, public
 from .._core.types import Doubles, Indices, Rows, RowsLike
@@ -25,9 +25,12 @@ def end_to_end(trees: Sequence[NDArray[np.void]]) -> tuple[NDArray[np.void], Ind
 
 
 class Walker:
-    """Packed trees, end to end, that are safe to walk."""
+    """Packed trees, end to end, that are safe to walk. Boosted ones have a baseline, and take infinite values."""
 
-    def __init__(self, nodes: NDArray[np.void], roots: Indices, n_features: int, n_values: int) -> None:
+    def __init__(
+        self, nodes: NDArray[np.void], roots: Indices, n_features: int, n_values: int, baseline: Doubles | None = None
+    ) -> None:
+        self.baseline = None if baseline is None else as_shaped(baseline, "baseline", (n_values,))
         self.nodes, self.roots = np.require(nodes, requirements=["C", "A"]).view(), np.array(roots, np.int64)
         self.nodes.flags.writeable, self.n_features, self.n_values = False, n_features, n_values
         fits = self.nodes.dtype == PACKED_NODE and self.nodes.ndim == self.roots.ndim == 1 and len(self.roots) > 0
@@ -38,21 +41,34 @@ class Walker:
 
     def checked(self, X: RowsLike, n_jobs: int | None) -> tuple[Rows, bool]:
         """With whether no value will be missing or categorical."""
-        rows, largest = as_rows(X, "X", width=self.n_features, n_jobs=n_jobs, allow_nan=True)
+        rows, largest = as_rows(
+            X, "X", width=self.n_features, n_jobs=n_jobs, allow_nan=True, allow_inf=self.baseline is not None
+        )
         return rows, not (self.has_categories or math.isnan(largest))
 
-    def means(self, X: RowsLike, n_jobs: int | None) -> Doubles:
+    def predict(self, X: RowsLike, n_jobs: int | None) -> Doubles:
+        """The mean of the leaves' values, or their sum with the baseline."""
+        return self._sums(*self.checked(X, n_jobs), self.roots, self.baseline, n_jobs)
+
+    def stages(self, X: RowsLike, n_jobs: int | None) -> Iterator[Doubles]:
+        """The prediction after each round of boosting, which has a tree for each value."""
         rows, is_plain = self.checked(X, n_jobs)
+        total, zeros = self.baseline, np.zeros(self.n_values)
+        for roots in self.roots.reshape(-1, self.n_values):
+            total = total + self._sums(rows, is_plain, roots, zeros, n_jobs)
+            yield total.copy()
+
+    def _sums(self, rows: Rows, is_plain: bool, roots: Indices, baseline: Doubles | None, n_jobs: int | None) -> Any:
         require_memory(8 * rows.shape[0] * self.n_values, "the predictions")
         out = np.empty((rows.shape[0], self.n_values))
-        walk(self.nodes, self.roots, rows, is_plain, None, out, None, n_jobs)
+        walk(self.nodes, roots, rows, is_plain, None, baseline, out, None, n_jobs)
         return out
 
     def leaves(self, X: RowsLike, n_jobs: int | None) -> Indices:
         rows, is_plain = self.checked(X, n_jobs)
         require_memory(8 * rows.shape[0] * len(self.roots), "the leaves")
         out = np.empty((rows.shape[0], len(self.roots)), np.int64)
-        walk(self.nodes, self.roots, rows, is_plain, None, None, out, n_jobs)
+        walk(self.nodes, self.roots, rows, is_plain, None, None, None, out, n_jobs)
         return out
 
 
@@ -82,7 +98,7 @@ class ForestModel(Model):
 
     def predict(self, X: RowsLike, *, n_jobs: int | None = None) -> NDArray[Any]:
         """The most probable class, and the first of those on a tie; or the mean target."""
-        found = self._shaped(self._walker.means(X, n_jobs))
+        found = self._shaped(self._walker.predict(X, n_jobs))
         if self.classes is None:
             return found  # type: ignore[no-any-return]
         if self.n_outputs is None:
@@ -95,7 +111,7 @@ class ForestModel(Model):
         """Rows x classes."""
         if self.classes is None:
             raise TypeError("a model that regresses has no probabilities; fit with criterion 'gini' or 'entropy'")
-        return self._shaped(self._walker.means(X, n_jobs))
+        return self._shaped(self._walker.predict(X, n_jobs))
 
     def apply(self, X: RowsLike, *, n_jobs: int | None = None) -> Indices:
         """Rows x trees: the number of the leaf that each row ends in."""
