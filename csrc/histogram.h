@@ -29,14 +29,17 @@ Sums fix_slopes(Slopes* slopes, Size count, Slopes units, int count_bits) {
 // Adds each listed row to its bin of each of `width` features. The list may be read `rows_ahead` past its end.
 void count_bins(const uint8_t* bins, Size width, const Sums* of_rows, const uint16_t* rows, Size count,
                 Sums* histogram) {
-    with_constant<most_band_features>(width, [&](auto n_features) MLK_LAMBDA {
+    with_constant<most_band_features>(width, [&](auto constant) MLK_LAMBDA {
+        constexpr Size n_features = constant;
         for (Size i = 0; i < count; ++i) {
-            __builtin_prefetch(bins + rows[i + rows_ahead] * Size(n_features));
+            __builtin_prefetch(bins + rows[i + rows_ahead] * n_features);
             __builtin_prefetch(of_rows + rows[i + rows_ahead]);
-            const uint8_t* own = bins + rows[i] * Size(n_features);
+            const uint8_t* own = bins + rows[i] * n_features;
             const SumsVector sums = load_sums(of_rows + rows[i]);
             MLK_UNROLL for (int feature = 0; feature < n_features; ++feature) {
-                Sums* bin = histogram + feature * bin_pitch + own[feature];
+                Sums* bin = histogram + own[feature];
+                asm("" : "+r"(bin));  // or the feature's offset is added by an instruction, not by the address
+                bin += feature * bin_pitch;
                 store(bin, load_sums(bin) + sums);
             }
         }

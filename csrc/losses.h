@@ -62,11 +62,17 @@ double measure_loss(const Loss& loss, const Predictions& p, bool wants_value, Sl
         }
         Doubles top = z(0), total{}, own{};
         for (Size k = 1; k < p.n_classes; ++k) top = max(top, z(k));
-        for (Size k = 0; k < p.n_classes; ++k) total += exp(z(k) - top), own = y == double(k) ? z(k) : own;
+        // The powers wait where the slopes will go.
+        const auto waiting = [&](Size k) MLK_LAMBDA { return &out[k * p.step + row].gradient; };
+        for (Size k = 0; k < p.n_classes; ++k) {
+            const Doubles power = exp(z(k) - top);
+            store(waiting(k), power, n);
+            total += power, own = y == double(k) ? z(k) : own;
+        }
         sum += w * (log(total) + (top - own));
         const Doubles inverse = 1 / total;
         for (Size k = 0; k < p.n_classes; ++k) {
-            const Doubles chance = exp(z(k) - top) * inverse;
+            const Doubles chance = load(waiting(k), n) * inverse;
             const Doubles gradient = w * (y == double(k) ? chance - 1 : chance), hessian = w * chance * (1 - chance);
             write(k, gradient, hessian);
             totals[k].gradient += reduce<Doubles, add>(abs(gradient));

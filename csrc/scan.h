@@ -95,7 +95,8 @@ float bound_kth(const float* values, Size count, Size k, float known) {
 void count_below(const int32_t* keys, Size count, int32_t* places) {
     constexpr int N = lanes<int32_t>;
     for (Size first = 0; first < count; first += 4 * N)
-        with_constant<4>((count - first + N - 1) / N, [&](auto n_vectors) MLK_LAMBDA {
+        with_constant<4>((count - first + N - 1) / N, [&](auto constant) MLK_LAMBDA {
+            constexpr int n_vectors = constant;
             Ints own[n_vectors], below[n_vectors];
             MLK_UNROLL for (int v = 0; v < n_vectors; ++v) own[v] = load(keys + first + v * N), below[v] = Ints{};
             for (Size i = 0; i < count; ++i)

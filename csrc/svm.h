@@ -41,7 +41,8 @@ void apply_kernel(const Kernel& kernel, double square, const double* squares, do
 void add_rows(double* sums, const double* const* rows, const double* factors, Size n_rows, Size count) {
     constexpr int N = lanes<double>;
     for (Size first = 0; first < n_rows; first += 4)
-        with_constant<4>(n_rows - first, [&](auto n) MLK_LAMBDA {
+        with_constant<4>(n_rows - first, [&](auto constant) MLK_LAMBDA {
+            constexpr int n = constant;
             const double* row[n];
             Doubles factor[n];
             MLK_UNROLL for (int i = 0; i < n; ++i) row[i] = rows[first + i], factor[i] = broadcast(factors[first + i]);

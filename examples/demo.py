@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_sample_image
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
@@ -41,8 +41,8 @@ def show(task, ours, stock, tolerance):
         raise SystemExit(f"the answers differ by more than {tolerance}")
 
 
-def forest_score(forest, X, y):
-    return forest(10, n_jobs=-1, random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
+def half_score(model, X, y):
+    return model.set_params(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
 
 
 def main():
@@ -92,8 +92,14 @@ def main():
     colours, brightness = china[:20_000, :24], china[:20_000, 100]
     show(
         "forest: R² of 10 trees that predict a patch's centre",
-        lambda: forest_score(mlkernels.sklearn.RandomForestRegressor, colours, brightness),
-        lambda: forest_score(RandomForestRegressor, colours, brightness),
+        lambda: half_score(mlkernels.sklearn.RandomForestRegressor(10, n_jobs=-1), colours, brightness),
+        lambda: half_score(RandomForestRegressor(10, n_jobs=-1), colours, brightness),
+        tolerance=0.01,
+    )
+    show(
+        "boosting: R² of 100 rounds on the same",
+        lambda: half_score(mlkernels.sklearn.HistGradientBoostingRegressor(), colours, brightness),
+        lambda: half_score(HistGradientBoostingRegressor(), colours, brightness),
         tolerance=0.01,
     )
     rng = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import logging
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import sklearn
@@ -111,11 +111,11 @@ DERIVED: weakref.WeakKeyDictionary[Any, tuple[Sequence[object], object, Any]] = 
 
 
 def derived(model: Any, sources: Sequence[object], settings: object, build: Callable[[], Built]) -> Built:
-    """A model's state as our kernels take it. It is built again once a source is another object or a setting differs."""
+    """A model's state as our kernels take it. Built again once a source is another object or a setting differs."""
     known, known_settings, built = DERIVED.get(model, ((), None, None))
     if len(known) != len(sources) or known_settings != settings or any(map(operator.is_not, known, sources)):
         DERIVED[model] = sources, settings, (built := build())
-    return built  # type: ignore[return-value]
+    return cast(Built, built)
 
 
 def is_plain_input(estimator: Any, X: Any) -> bool:

@@ -179,19 +179,23 @@ cdef class Walking(Job):
     cdef void record(
         self, const NodeAt* ends, Size first_row, Size n_rows, Size first_tree, Size n_trees
     ) noexcept nogil:
-        cdef Size tree, row
+        cdef Size tree, row, n_values = self.n_values
         cdef const PackedNode* node
         cdef double* sums
         for tree in range(first_tree, first_tree + n_trees):
-            for row in range(first_row, first_row + n_rows):
-                node, sums, ends = ends[0], self.sums + row * self.n_values, ends + 1
-                if self.leaves != NULL:
-                    self.leaves[row * self.n_trees + tree] = node - self.nodes - self.roots[tree]
-                    continue
-                sums[~node.feature] += node.threshold
-                while node.link:
-                    node += node.link
+            if self.leaves != NULL:
+                for row in range(n_rows):
+                    self.leaves[(first_row + row) * self.n_trees + tree] = ends[row] - self.nodes - self.roots[tree]
+            else:
+                sums = self.sums + first_row * n_values
+                for row in range(n_rows):
+                    node = ends[row]
                     sums[~node.feature] += node.threshold
+                    while node.link:
+                        node += node.link
+                        sums[~node.feature] += node.threshold
+                    sums += n_values
+            ends += n_rows
 
 
 def walk(nodes, roots, x, bint is_plain, chosen, baseline, sums, leaves, n_jobs):

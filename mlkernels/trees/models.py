@@ -30,7 +30,7 @@ class Walker:
     def __init__(
         self, nodes: NDArray[np.void], roots: Indices, n_features: int, n_values: int, baseline: Doubles | None = None
     ) -> None:
-        self.baseline = None if baseline is None else as_shaped(baseline, "baseline", (n_values,))
+        self.baseline = None if baseline is None else as_shaped(baseline, "baseline", (n_values,)).view(np.float64)
         self.nodes, self.roots = np.require(nodes, requirements=["C", "A"]).view(), np.array(roots, np.int64)
         self.nodes.flags.writeable, self.n_features, self.n_values = False, n_features, n_values
         fits = self.nodes.dtype == PACKED_NODE and self.nodes.ndim == self.roots.ndim == 1 and len(self.roots) > 0
@@ -53,12 +53,13 @@ class Walker:
     def stages(self, X: RowsLike, n_jobs: int | None) -> Iterator[Doubles]:
         """The prediction after each round of boosting, which has a tree for each value."""
         rows, is_plain = self.checked(X, n_jobs)
-        total, zeros = self.baseline, np.zeros(self.n_values)
+        zeros = np.zeros(self.n_values)
+        total = zeros if self.baseline is None else self.baseline
         for roots in self.roots.reshape(-1, self.n_values):
             total = total + self._sums(rows, is_plain, roots, zeros, n_jobs)
             yield total.copy()
 
-    def _sums(self, rows: Rows, is_plain: bool, roots: Indices, baseline: Doubles | None, n_jobs: int | None) -> Any:
+    def _sums(self, rows: Rows, is_plain: bool, roots: Indices, baseline: Doubles | None, n_jobs: int | None) -> Doubles:
         require_memory(8 * rows.shape[0] * self.n_values, "the predictions")
         out = np.empty((rows.shape[0], self.n_values))
         walk(self.nodes, roots, rows, is_plain, None, baseline, out, None, n_jobs)

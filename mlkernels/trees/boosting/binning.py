@@ -74,5 +74,5 @@ def edges_of(values: Floats, weights: Doubles | None, shares: Doubles) -> Double
     low, high = values[below].astype(np.float64), values[above].astype(np.float64)
     with np.errstate(invalid="ignore"):
         middle = np.minimum(low / 2 + high / 2, LARGEST_EDGE)
-    edges = np.append(np.where((low <= middle) & (middle < high), middle, low), np.inf)
-    return edges[np.append(True, edges[1:] != edges[:-1])]
+    edges: Doubles = np.append(np.where((low <= middle) & (middle < high), middle, low), np.inf)
+    return edges.compress(np.append(True, edges[1:] != edges[:-1]))

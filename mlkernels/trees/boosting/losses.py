@@ -64,8 +64,11 @@ def weighted_quantile(values: Doubles, weights: Doubles, share: float) -> Any:
 def probabilities(raw: Doubles) -> Doubles:
     """From each class's score, or from the log-odds of the second of two."""
     if raw.shape[1] == 1:
-        odds = np.exp(np.hstack([raw, -raw]).clip(max=709))
-        return np.reciprocal(1 + odds)
+        chances = np.empty((2, len(raw)))
+        np.exp(raw[:, 0].clip(-709, 709), out=chances[0])
+        np.reciprocal(chances[0], out=chances[1])
+        chances += 1
+        return np.reciprocal(chances, out=chances).T.copy()
     powers: Doubles = np.exp(raw - raw.max(axis=1, keepdims=True))
     powers /= powers.sum(axis=1, keepdims=True)
     return powers

@@ -34,7 +34,7 @@ def pack_rounds(
     subsets[np.isnan(nodes["threshold"])] = np.packbits(goes_right, axis=1, bitorder="little")
     values, ends = np.array(values), np.cumsum(sizes).tolist()
     spans = map(slice, [0, *ends], ends)
-    packed, roots = end_to_end([pack(nodes[span], values[span], subsets[span]) for span in spans])
+    packed, roots = end_to_end([pack(nodes[span], values[span], subsets[span].view(np.uint64)) for span in spans])
     outputs = np.repeat(np.arange(len(roots)) % n_values, np.diff(roots, append=len(packed)))
     packed["feature"] -= outputs * (packed["feature"] < 0)
     return packed, roots
