@@ -13,10 +13,12 @@
 #include "losses.h"
 #include "moments.h"
 #include "nearest.h"
+#include "online.h"
 #include "pack.h"
 #include "relayout.h"
 #include "scan.h"
 #include "screen.h"
+#include "shadow.h"
 #include "svm.h"
 #include "widen.h"
 #include "winners.h"
@@ -93,6 +95,12 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     accumulate_bins,
     choose_cut,
     descend,
+    sweep_units,
+    first_least,
+    spread_rate,
+    move_and_cast,
+    score_shadows,
+    list_least,
 };
 
 }  // namespace mlk

@@ -248,10 +248,35 @@ struct Fork {
     bool missing_goes_right, is_categorical;
 };
 
+// Units in strips, [strip][feature][unit], with a rate and a distance each; and the two rows of a step.
+struct Sweep {
+    double *strips, *rates, *distances, *last, *next;
+    Size width;
+    MetricKind kind;
+};
+
+// Three coordinates of each unit, `step` apart. A period is infinite unless the map is a torus.
+struct Neighbourhood {
+    const double* places;
+    Size step, winner;
+    double periods[3], sigma, rate;
+    bool is_bubble;
+};
+
+// Units as (w - anchor) * scale, either unit by unit or feature by feature, padded with zeros to 16 each way.
+struct Shadow {
+    float* values;
+    const double* anchor;
+    double scale;
+    Size width, pitch;
+    bool is_by_unit, is_manhattan;
+};
+
 enum {
     most_block_rows = 256,  // in add_moments
     box_fan = 16,  // the children of a kd-tree node, whose boxes are measured together
     most_streamed_rows = 12,
+    strip_units = 8,
     most_band_features = 16, rows_ahead = 16,  // in count_bins
     bin_pitch = 276,  // sums between its features; at 256 their first bins would compete for the same sets of L1
 };
@@ -358,6 +383,16 @@ struct Table {
     Choice (*choose_cut)(const Judge&, const Sums* running, Size count, Sums extra);
     void (*descend)(const Fork* forks, Size count, int32_t first_leaf, const char* panel, bool is_double,
                     int32_t* leaves);
+
+    // online.h
+    void (*sweep_units)(const Sweep&, Size first, Size end);
+    Size (*first_least)(const double* values, Size count);
+    void (*spread_rate)(const Neighbourhood&, Size first, Size end, double* rates);
+
+    // shadow.h
+    float (*move_and_cast)(const Shadow&, double* values, const double* towards, double rate, float* out, Size step);
+    void (*score_shadows)(const Shadow&, const float* x, Size first, Size end, float* scores);
+    Size (*list_least)(const Shadow&, const float* scores, Size count, float floor, int64_t* out);
 };
 
 // The tables that this CPU can run, best first, and then a null pointer.

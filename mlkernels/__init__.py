@@ -9,6 +9,11 @@ from .cluster.silhouette import silhouette, silhouette_samples
 from .neighbors.queries import NeighborIndex, knn, pairwise_distances
 from .nn.attention.functions import attention, attention_backward
 from .nn.convolution.functions import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
+from .prototypes.lvq import LVQModel, fit_lvq
+from .prototypes.maps import SOMModel
+from .prototypes.plots import plot_components, plot_labels, plot_u_matrix
+from .prototypes.reject import RejectRule, chow_rule, fit_reject_rule, rejection_curve
+from .prototypes.som import fit_som
 from .svm.fitting import fit_one_class_svm, fit_svc, fit_svr
 from .svm.kernels import kernel_matrix
 from .svm.models import OneClassModel, SVCModel, SVRModel
@@ -22,22 +27,29 @@ __all__ = [
     "Conv2d",
     "ForestModel",
     "KMeansModel",
+    "LVQModel",
     "MixtureModel",
     "NeighborIndex",
     "OneClassModel",
+    "RejectRule",
+    "SOMModel",
     "SVCModel",
     "SVRModel",
     "TreeModel",
     "__version__",
     "attention",
     "attention_backward",
+    "chow_rule",
     "conv1d",
     "conv2d",
     "conv2d_backward",
     "conv_transpose2d",
     "fit_boosting",
     "fit_forest",
+    "fit_lvq",
     "fit_one_class_svm",
+    "fit_reject_rule",
+    "fit_som",
     "fit_svc",
     "fit_svr",
     "fit_tree",
@@ -47,6 +59,10 @@ __all__ = [
     "knn",
     "matmul",
     "pairwise_distances",
+    "plot_components",
+    "plot_labels",
+    "plot_u_matrix",
+    "rejection_curve",
     "show_config",
     "silhouette",
     "silhouette_samples",

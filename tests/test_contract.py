@@ -32,6 +32,10 @@ LONG_CALLS = {
     "forest": lambda: mlkernels.fit_forest(ROWS, NOISE, 1000, max_features=None),
     "boosting": lambda: mlkernels.fit_boosting(ROWS, NOISE, max_iter=10**6),
     "boosting of many classes": lambda: mlkernels.fit_boosting(ROWS, np.arange(200_000) % 6, max_leaf_nodes=None),
+    "batch SOM": lambda: mlkernels.fit_som(ROWS, (100, 100), max_iter=1000),
+    "online SOM": lambda: mlkernels.fit_som(ROWS, (300, 300), algorithm="online"),
+    "LVQ": lambda: mlkernels.fit_lvq(ROWS, NOISE, 200, init="sample", max_iter=10**4),
+    "GMLVQ": lambda: mlkernels.fit_lvq(ROWS.reshape(-1, 960), NOISE[:5000], algorithm="gmlvq"),
     "convolution": lambda: mlkernels.conv2d_backward(
         IMAGES, IMAGES, np.ones((512, 512, 7, 7), "f"), padding=3, output_mask=(0, 1, 0)
     ),
@@ -46,6 +50,8 @@ SHORT_CALLS = {
     "SVC": lambda: mlkernels.fit_svc(X, y).decision_function(X),
     "forest": lambda: mlkernels.fit_forest(X, y, 6, random_state=0).predict_proba(X),
     "boosting": lambda: mlkernels.fit_boosting(X, y, max_iter=5).predict_proba(X),
+    "SOM": lambda: mlkernels.fit_som(X, (5, 5)).centers,
+    "LVQ": lambda: mlkernels.fit_lvq(X, y, 3, random_state=0).prototypes,
     "convolution": lambda: LAYER(X.reshape(1, 24, 30, 50)),
     "attention": lambda: mlkernels.attention(X, X, X),
 }

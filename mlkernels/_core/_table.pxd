@@ -202,8 +202,31 @@ cdef extern from "table.h" namespace "mlk" nogil:
         int32_t feature, left, right
         bint missing_goes_right, is_categorical
 
+    cdef struct Sweep:
+        double* strips
+        double* rates
+        double* distances
+        double* last
+        double* next
+        Size width
+        MetricKind kind
+
+    cdef struct Neighbourhood:
+        const double* places
+        Size step, winner
+        double[3] periods
+        double sigma, rate
+        bint is_bubble
+
+    cdef struct Shadow:
+        float* values
+        const double* anchor
+        double scale
+        Size width, pitch
+        bint is_by_unit, is_manhattan
+
     cdef enum:
-        most_block_rows, box_fan, most_streamed_rows, most_band_features, rows_ahead, bin_pitch
+        most_block_rows, box_fan, most_streamed_rows, most_band_features, rows_ahead, bin_pitch, strip_units
 
     cdef cppclass Table:
         const char* name
@@ -330,6 +353,16 @@ cdef extern from "table.h" namespace "mlk" nogil:
         void descend(
             const Fork* forks, Size count, int32_t first_leaf, const char* panel, bint is_double, int32_t* leaves
         ) const
+
+        void sweep_units(const Sweep&, Size first, Size end) const
+        Size first_least(const double* values, Size count) const
+        void spread_rate(const Neighbourhood&, Size first, Size end, double* rates) const
+
+        float move_and_cast(
+            const Shadow&, double* values, const double* towards, double rate, float* out, Size step
+        ) const
+        void score_shadows(const Shadow&, const float* x, Size first, Size end, float* scores) const
+        Size list_least(const Shadow&, const float* scores, Size count, float floor, int64_t* out) const
 
     const Table* const* usable_tables()
 

@@ -6,10 +6,13 @@ from ._cluster import KMeans
 from ._forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from ._mixture import GaussianMixture
 from ._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from ._prototypes import LVQ, SOM
 from ._svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from ._trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = [
+    "LVQ",
+    "SOM",
     "SVC",
     "SVR",
     "DecisionTreeClassifier",

@@ -67,25 +67,31 @@ def requires(*requirements: Requirement) -> Callable[[Method], Accelerated]:
 PARENTS: dict[type, type] = {}
 
 
+def exported(cls: Class) -> Class:
+    """Pickles an estimator under its public name, with the format version."""
+
+    def get_state(estimator: Any) -> dict[str, Any]:
+        return {**super(cls, estimator).__getstate__(), FORMAT_KEY: FORMAT_VERSION}  # type: ignore[arg-type]
+
+    def set_state(estimator: Any, state: dict[str, Any]) -> None:
+        state = dict(state)
+        check_format(state.pop(FORMAT_KEY, None), estimator)
+        super(cls, estimator).__setstate__(state)  # type: ignore[arg-type]
+
+    for name, function in {"__getstate__": get_state, "__setstate__": set_state}.items():
+        setattr(cls, name, function)
+    return public("mlkernels.sklearn")(cls)
+
+
 def accelerates(**methods: Accelerated) -> Callable[[Class], Class]:
     """Replaces these methods in a direct subclass of one of scikit-learn's estimators."""
 
     def adapt(cls: Class) -> Class:
         parent: Any = cls.__base__
         PARENTS[cls] = parent
-
-        def get_state(estimator: Any) -> dict[str, Any]:
-            return {**parent.__getstate__(estimator), FORMAT_KEY: FORMAT_VERSION}
-
-        def set_state(estimator: Any, state: dict[str, Any]) -> None:
-            state = dict(state)
-            check_format(state.pop(FORMAT_KEY, None), estimator)
-            parent.__setstate__(estimator, state)
-
-        replaced = {name: method.over(getattr(parent, name)) for name, method in methods.items()}
-        for name, function in {**replaced, "__getstate__": get_state, "__setstate__": set_state}.items():
-            setattr(cls, name, function)
-        return public("mlkernels.sklearn")(cls)
+        for name, method in methods.items():
+            setattr(cls, name, method.over(getattr(parent, name)))
+        return exported(cls)
 
     return adapt
 

@@ -59,7 +59,9 @@ class Walker:
             total = total + self._sums(rows, is_plain, roots, zeros, n_jobs)
             yield total.copy()
 
-    def _sums(self, rows: Rows, is_plain: bool, roots: Indices, baseline: Doubles | None, n_jobs: int | None) -> Doubles:
+    def _sums(
+        self, rows: Rows, is_plain: bool, roots: Indices, baseline: Doubles | None, n_jobs: int | None
+    ) -> Doubles:
         require_memory(8 * rows.shape[0] * self.n_values, "the predictions")
         out = np.empty((rows.shape[0], self.n_values))
         walk(self.nodes, roots, rows, is_plain, None, baseline, out, None, n_jobs)

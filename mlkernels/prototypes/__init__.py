@@ -1,0 +1,1 @@
+"""Self-organising maps, learning vector quantisation, and the reject option."""
