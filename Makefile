@@ -7,7 +7,7 @@ KERNEL_TESTS := tests/core/test_matmul.py tests/neighbors tests/cluster tests/nn
 OTHER_SETS = $(shell $(BIN)/python -c "from mlkernels._core._table import *; \
 	print(*(name for name in USABLE_INSTRUCTION_SETS if name != INSTRUCTION_SET))")
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test lint bench build wheel check-wheel check-versions clang sanitize emulate clean
 .PRECIOUS: .venv/%.installed
 
 demo: build
@@ -30,8 +30,32 @@ bench: build .venv/bench.installed
 build: .venv/demo.installed
 	$(BIN)/python setup.py --quiet build_ext --inplace
 
+# This machine's wheel, built from the sdist.
+wheel: .venv/wheel.installed
+	rm -rf dist wheels/*.whl
+	python -m build --no-isolation
+	auditwheel repair --strip -w wheels dist/*.whl
+	abi3audit --strict wheels/*.whl
+	twine check --strict dist/*.tar.gz wheels/*.whl
+	test $$(wc -c < wheels/*.whl) -lt 5000000
+	for system in linux macos windows; do cibuildwheel --platform $$system --print-build-identifiers || exit 1; done
+
+check-wheel: wheel .venv/test.installed
+	wheels/install-clean $(PYTHON) wheels/*.whl
+	wheels/beside-others wheels/*.whl
+
+# These four need more tools and time; see docs/install.md.
+check-versions: wheel
+	micromamba create -qy -p $(CURDIR)/build/newest -c conda-forge python
+	wheels/install-clean $(CURDIR)/build/newest/bin/python wheels/*.whl
+	wheels/install-clean $(PYTHON) wheels/*.whl numpy==1.26.0 scipy==1.11.1 threadpoolctl==3.1.0
+	wheels/install-clean $(PYTHON) git+file://$(CURDIR)
+
+clang sanitize emulate: .venv/test.installed
+	wheels/variant $@ $(KERNEL_TESTS)
+
 clean:
-	rm -rf build dist *.egg-info
+	rm -rf build dist wheels/*.whl *.egg-info
 	find mlkernels -name '*.so' -delete
 
 .venv/created:

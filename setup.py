@@ -1,13 +1,16 @@
 """Compiles csrc/ once per instruction set, and every .pyx file to an extension module."""
 
 import os
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError, PlatformError
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mpopcnt"]
 INSTRUCTION_SETS = {
@@ -21,6 +24,23 @@ INSTRUCTION_SETS = {
 FLAGS = ["-std=c++17", "-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
 TABLE_MODULE = "mlkernels._core._table"
 
+if sys.platform == "win32":  # MSVC's OpenMP lives beside any other, but csrc/ needs clang's vector types
+    CSRC_FLAGS, MODULE_FLAGS, LINK_FLAGS = [f"/clang:{flag}" for flag in FLAGS[:-1]], ["/std:c++17", "/openmp"], []
+elif sys.platform == "darwin":  # a second libomp would crash, so one that torch or scikit-learn brings comes first
+    HOMES = "../torch/lib", "../sklearn/.dylibs", ".dylibs"
+    CSRC_FLAGS, MODULE_FLAGS = FLAGS, [*FLAGS, "-Xpreprocessor", "-fopenmp"]
+    LINK_FLAGS = ["-lomp", "-Wl,-dead_strip_dylibs", *(f"-Wl,-rpath,@loader_path/../{home}" for home in HOMES)]
+else:
+    CSRC_FLAGS, MODULE_FLAGS, LINK_FLAGS = FLAGS, [*FLAGS, "-fopenmp"], ["-fopenmp"]
+
+OPENMP_PROBE = """
+#include <omp.h>
+#ifndef _OPENMP
+#error OpenMP is off
+#endif
+int main() { return omp_get_max_threads() < 1; }
+"""
+
 
 class BuildWithTables(build_ext):
     """Links one build of csrc/table.cpp per instruction set into the table module."""
@@ -29,39 +49,59 @@ class BuildWithTables(build_ext):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
 
+    def build_extensions(self) -> None:
+        self.require_openmp()
+        super().build_extensions()
+
+    def require_openmp(self) -> None:
+        source = Path(self.build_temp, "openmp.cpp").absolute()
+        source.parent.mkdir(parents=True, exist_ok=True)
+        source.write_text(OPENMP_PROBE)
+        try:
+            objects = self.compiler.compile([str(source)], self.build_temp, extra_postargs=MODULE_FLAGS)
+            self.compiler.link_executable(
+                objects, "openmp", self.build_temp, extra_postargs=LINK_FLAGS, target_lang="c++"
+            )
+        except (CompileError, LinkError) as error:
+            raise PlatformError(
+                "mlkernels needs a C++17 compiler with OpenMP, and this one could not build a test program. "
+                "Use GCC, or add libomp to clang: see docs/install.md"
+            ) from error
+
     def build_extension(self, ext: Extension) -> None:
         if ext.name == TABLE_MODULE:
-            machine = sysconfig.get_platform().rpartition("-")[2].replace("arm64", "aarch64")
+            machine = sysconfig.get_platform().rpartition("-")[2].replace("arm64", "aarch64").replace("amd64", "x86_64")
             sets = {"baseline": [], **INSTRUCTION_SETS.get(machine, {})}
             with ThreadPoolExecutor(self.parallel) as pool:
-                ext.extra_objects = list(pool.map(self.compile_table, sets, sets.values()))
+                tables = pool.map(self.compile_csrc, ["table"] * len(sets), sets, sets.values())
+                ext.extra_objects = [self.compile_csrc("dispatch", "baseline", []), *tables]
         super().build_extension(ext)
 
-    def compile_table(self, name: str, flags: list[str]) -> str:
+    def compile_csrc(self, name: str, instruction_set: str, flags: list[str]) -> str:
         # A directory each, or the objects would overwrite one another.
-        options = {"output_dir": os.path.join(self.build_temp, name)}
-        [built] = self.compiler.object_filenames(["csrc/table.cpp"], **options)
+        sources, folder = [f"csrc/{name}.cpp"], os.path.join(self.build_temp, instruction_set)
+        compiler = copy(self.compiler)
+        if sys.platform == "win32":
+            compiler.cc = "clang-cl"
+        [built] = compiler.object_filenames(sources, output_dir=folder)
         newest_source = max(os.path.getmtime(path) for path in [__file__, *Path("csrc").rglob("*.*")])
         if self.force or not os.path.exists(built) or os.path.getmtime(built) < newest_source:
-            self.compiler.compile(
-                ["csrc/table.cpp"], macros=[("MLK_ISA", name)], extra_postargs=FLAGS + flags, **options
-            )
+            compiler.compile(sources, folder, [("MLK_ISA", instruction_set)], extra_postargs=CSRC_FLAGS + flags)
         return str(built)
 
 
 def extension(source: Path) -> Extension:
     name = ".".join(source.with_suffix("").parts)
-    has_tables = name == TABLE_MODULE
     return Extension(
         name,
-        [source.as_posix(), *(["csrc/dispatch.cpp"] if has_tables else [])],
-        depends=[path.as_posix() for path in Path("csrc").rglob("*.*" if has_tables else "table.h")],
+        [source.as_posix()],
+        depends=[path.as_posix() for path in Path("csrc").rglob("*.*" if name == TABLE_MODULE else "table.h")],
         include_dirs=["csrc"],
         language="c++",
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
-        extra_compile_args=[*FLAGS, "-fopenmp"],
-        extra_link_args=["-fopenmp"],
+        extra_compile_args=MODULE_FLAGS + ["/FIbuiltins.h"] * (sys.platform == "win32"),
+        extra_link_args=LINK_FLAGS,
     )
 
 

@@ -19,7 +19,8 @@ library(class); folder <- commandArgs(TRUE)[1]; width <- as.integer(commandArgs(
 table <- function(name, width) {
   path <- file.path(folder, name); matrix(readBin(path, "double", file.size(path) / 8), ncol = width, byrow = TRUE)
 }
-x <- table("X", width); y <- factor(table("y", 1)); start <- list(x = table("init", width), cl = factor(table("labels", 1)))
+x <- table("X", width); y <- factor(table("y", 1))
+start <- list(x = table("init", width), cl = factor(table("labels", 1)))
 input <- file("stdin", "r")
 while (length(readLines(input, 1))) {
   writeBin(c(t(lvq1(x, y, start, niter = 10 * nrow(x), alpha = 0.05)$x)), file.path(folder, "found")); cat("done\\n")
@@ -106,7 +107,7 @@ def r_lvq(X, y, init, *test):
 
 def map_race(group, name, data, shape, ours=our_map, **options):
     """The race counts only if our error is at most 2% above the peer's."""
-    peer = minisom if options else fastersom
+    peer = minisom if "algorithm" in options else fastersom
     return Race(
         group,
         name,
@@ -140,8 +141,15 @@ RACES = [
     map_race(MAIN, "batch, flights 300000x10, 30x30", scaled_flights, (30, 30)),
     map_race(MAIN, "online, letter f64 20000x16, 20x20", lambda: standardised(letter()), (20, 20), **ONLINE),
     map_race(MORE, "batch, letter f64, 100x100", lambda: standardised(letter()), (100, 100)),
-    map_race(MORE, "batch, letter f64, 5x5", lambda: standardised(letter()), (5, 5)),
-    map_race(MORE, "online, 5000 of letter f64, 100x100", lambda: standardised(letter())[:5000], (100, 100), **ONLINE),
+    map_race(MORE, "batch, letter f64, 5x5", lambda: standardised(letter()), (5, 5), sigma=(1.5, 0.19)),
+    map_race(
+        MORE,
+        "online, 5000 of letter f64, 100x100",
+        lambda: standardised(letter())[:5000],
+        (100, 100),
+        sigma=(6, 0.7),
+        **ONLINE,
+    ),
     map_race(MORE, "online, letter f64, 5x5", lambda: standardised(letter()), (5, 5), **ONLINE),
     map_race(MORE, "estimator, Gaussian 50000x64, 15x25", partial(gaussian, 50_000, 64), (15, 25), our_estimator),
     lvq_race("letter f64 16000x16, 10 a class", letters),

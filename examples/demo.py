@@ -45,6 +45,25 @@ def half_score(model, X, y):
     return model.set_params(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2])
 
 
+def numpy_som(X, units, sigmas):
+    """There is no stock library: a batch map as people write it."""
+    places = np.indices((15, 15)).reshape(2, -1).T
+    for sigma in sigmas:
+        winners = ((units**2).sum(axis=1) - 2 * X @ units.T).argmin(axis=1)
+        shares = np.exp(-((places[:, None] - places) ** 2).sum(axis=2) / (2 * sigma**2))[:, winners]
+        units = shares @ X / shares.sum(axis=1, keepdims=True)
+    return units
+
+
+def numpy_lvq1(X, y, prototypes, labels):
+    prototypes = prototypes.copy()
+    for step, (row, label) in enumerate(zip(X, y, strict=True)):
+        winner = ((prototypes - row) ** 2).sum(axis=1).argmin()
+        rate = 0.05 * (1 - step / len(X)) * (1 if labels[winner] == label else -1)
+        prototypes[winner] += rate * (row - prototypes[winner])
+    return prototypes
+
+
 def main():
     digits, labels = load_digits(return_X_y=True)
     china, flower = patches("china.jpg", 50_000), patches("flower.jpg", 2000)
@@ -101,6 +120,20 @@ def main():
         lambda: half_score(mlkernels.sklearn.HistGradientBoostingRegressor(), colours, brightness),
         lambda: half_score(HistGradientBoostingRegressor(), colours, brightness),
         tolerance=0.01,
+    )
+    wide, start = china[:20_000].astype(np.float64), flower[:225].astype(np.float64)
+    show(
+        "SOM: 15x15 units on 20,000 patches, beside NumPy",
+        lambda: mlkernels.fit_som(wide, (15, 15), init=start, sigma=(4, 1)).centers,
+        lambda: numpy_som(wide, start, np.geomspace(4, 1, 10)),
+        tolerance=1e-9,
+    )
+    firsts = np.concatenate([np.flatnonzero(labels == digit)[:5] for digit in range(10)])
+    show(
+        "LVQ: a pass over 1,797 digits, beside NumPy",
+        lambda: mlkernels.fit_lvq(digits, labels, 5, init=digits[firsts], max_iter=1, shuffle=False).prototypes,
+        lambda: numpy_lvq1(digits, labels, digits[firsts], labels[firsts]),
+        tolerance=1e-9,
     )
     rng = np.random.default_rng(0)
     features = torch.from_numpy(china[: 4 * 56 * 56, :64].reshape(4, 56, 56, 64)).permute(0, 3, 1, 2).contiguous()

@@ -1,69 +1,50 @@
 """Fast, exact and reproducible CPU kernels for machine learning."""
 
-from ._core.config import show_config
-from ._core.matmul import matmul
-from ._version import __version__
-from .cluster.kmeans import KMeansModel, kmeans
-from .cluster.mixture import MixtureModel, gaussian_mixture
-from .cluster.silhouette import silhouette, silhouette_samples
-from .neighbors.queries import NeighborIndex, knn, pairwise_distances
-from .nn.attention.functions import attention, attention_backward
-from .nn.convolution.functions import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
-from .prototypes.lvq import LVQModel, fit_lvq
-from .prototypes.maps import SOMModel
-from .prototypes.plots import plot_components, plot_labels, plot_u_matrix
-from .prototypes.reject import RejectRule, chow_rule, fit_reject_rule, rejection_curve
-from .prototypes.som import fit_som
-from .svm.fitting import fit_one_class_svm, fit_svc, fit_svr
-from .svm.kernels import kernel_matrix
-from .svm.models import OneClassModel, SVCModel, SVRModel
-from .trees.boosting.fitting import fit_boosting
-from .trees.boosting.model import BoostingModel
-from .trees.fitting import fit_forest, fit_tree
-from .trees.models import ForestModel, TreeModel
+import functools
+import importlib
+import os
 
-__all__ = [
-    "BoostingModel",
-    "Conv2d",
-    "ForestModel",
-    "KMeansModel",
-    "LVQModel",
-    "MixtureModel",
-    "NeighborIndex",
-    "OneClassModel",
-    "RejectRule",
-    "SOMModel",
-    "SVCModel",
-    "SVRModel",
-    "TreeModel",
-    "__version__",
-    "attention",
-    "attention_backward",
-    "chow_rule",
-    "conv1d",
-    "conv2d",
-    "conv2d_backward",
-    "conv_transpose2d",
-    "fit_boosting",
-    "fit_forest",
-    "fit_lvq",
-    "fit_one_class_svm",
-    "fit_reject_rule",
-    "fit_som",
-    "fit_svc",
-    "fit_svr",
-    "fit_tree",
-    "gaussian_mixture",
-    "kernel_matrix",
-    "kmeans",
-    "knn",
-    "matmul",
-    "pairwise_distances",
-    "plot_components",
-    "plot_labels",
-    "plot_u_matrix",
-    "rejection_curve",
-    "show_config",
-    "silhouette",
-    "silhouette_samples",
-]
+from ._core import _table  # noqa: F401 (loads the OpenMP library, so that threadpoolctl finds it)
+from ._version import __version__ as __version__
+
+# A family is imported at its first use. __init__.pyi tells type checkers the same.
+_EXPORTS = {
+    "._core.config": ["show_config"],
+    "._core.matmul": ["matmul"],
+    ".cluster.kmeans": ["KMeansModel", "kmeans"],
+    ".cluster.mixture": ["MixtureModel", "gaussian_mixture"],
+    ".cluster.silhouette": ["silhouette", "silhouette_samples"],
+    ".neighbors.queries": ["NeighborIndex", "knn", "pairwise_distances"],
+    ".nn.attention.functions": ["attention", "attention_backward"],
+    ".nn.convolution.functions": ["Conv2d", "conv1d", "conv2d", "conv2d_backward", "conv_transpose2d"],
+    ".prototypes.lvq": ["LVQModel", "fit_lvq"],
+    ".prototypes.maps": ["SOMModel"],
+    ".prototypes.plots": ["plot_components", "plot_labels", "plot_u_matrix"],
+    ".prototypes.reject": ["RejectRule", "chow_rule", "fit_reject_rule", "rejection_curve"],
+    ".prototypes.som": ["fit_som"],
+    ".svm.fitting": ["fit_one_class_svm", "fit_svc", "fit_svr"],
+    ".svm.kernels": ["kernel_matrix"],
+    ".svm.models": ["OneClassModel", "SVCModel", "SVRModel"],
+    ".trees.boosting.fitting": ["fit_boosting"],
+    ".trees.boosting.model": ["BoostingModel"],
+    ".trees.fitting": ["fit_forest", "fit_tree"],
+    ".trees.models": ["ForestModel", "TreeModel"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted([*_HOMES, "__version__"])
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(_HOMES[name], __name__), name))
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+# _jobs binds to torch's OpenMP threads if it loads after torch, so it waits until it is needed. It is needed before a
+# fork, to dismiss those threads.
+if os.name == "posix":
+    os.register_at_fork(before=functools.partial(importlib.import_module, "._core._jobs", __name__))

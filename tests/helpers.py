@@ -1,5 +1,6 @@
 """Ways to run a kernel that several families' tests need."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import textwrap
 import joblib
 import numpy as np
 import pandas as pd
+import pytest
 from threadpoolctl import threadpool_limits
 
 
@@ -22,6 +24,8 @@ def run_script(source, env=None):
 
 def extra_megabytes(setup, statement):
     """How far the statement raises the resident memory of a new process, at its peak."""
+    if "INSTRUMENTED" in os.environ:
+        pytest.skip("sanitizers and emulators take memory of their own")
     return float(
         run_script(f"""
         import re, numpy as np, mlkernels

@@ -1,9 +1,12 @@
+import ast
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import mlkernels
 from mlkernels._core._table import INSTRUCTION_SET
 
 from .helpers import run_script
@@ -25,3 +28,28 @@ def test_instruction_set_can_be_chosen():
     assert run_script(source, os.environ | {"MLKERNELS_ISA": "baseline"}) == "baseline"
     with pytest.raises(AssertionError, match="MLKERNELS_ISA is 'mmx'"):
         run_script(source, os.environ | {"MLKERNELS_ISA": "mmx"})
+
+
+def test_the_stub_names_what_the_package_exports():
+    stub = ast.parse(Path(mlkernels.__file__).with_suffix(".pyi").read_text())
+    homes = {name.name: "." + line.module for line in stub.body[:-1] for name in line.names}
+    assert homes == mlkernels._HOMES | {"__version__": "._version"}
+    assert sorted(ast.literal_eval(stub.body[-1].value)) == dir(mlkernels)
+    assert all(getattr(mlkernels, name) for name in homes)
+
+
+def test_a_limit_set_before_the_first_call_holds():
+    source = "import mlkernels, threadpoolctl; threadpoolctl.threadpool_limits(5); mlkernels.show_config()"
+    assert "threads: 5" in run_script(source)
+
+
+def test_a_child_may_be_the_first_to_call():
+    source = """
+    import multiprocessing, torch, mlkernels
+    torch.ones(10**6).sum()
+    def product():
+        return mlkernels.matmul([[1.0] * 500] * 500, [[1.0] * 500] * 500)[0, 0]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(pool.apply(product))
+    """
+    assert run_script(source) == "500.0"

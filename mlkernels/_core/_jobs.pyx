@@ -8,6 +8,7 @@ starts on them, and waits only for those of the others that have joined in.
 import operator
 import os
 
+from ._table import CPUS_AT_IMPORT
 from .machine import cpu_quota
 
 cimport openmp
@@ -62,7 +63,7 @@ cdef double SPIN_SECONDS = 20e-6, YIELD_SECONDS = 0.005
 cdef double NANOSECONDS_PER_THREAD = 15_000
 
 make_fork_safe()
-cdef int cpus_at_import = openmp.omp_get_num_procs()
+cdef int cpus_at_import = CPUS_AT_IMPORT
 cdef int quota = 0 if "OMP_NUM_THREADS" in os.environ else cpu_quota() or cpus_at_import
 
 

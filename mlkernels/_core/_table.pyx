@@ -2,6 +2,8 @@
 
 import os
 
+cimport openmp
+
 
 cdef tuple usable_names():
     cdef const Table* const* tables = usable_tables()
@@ -21,3 +23,4 @@ if INSTRUCTION_SET not in USABLE_INSTRUCTION_SETS:
 table = usable_tables()[<int>USABLE_INSTRUCTION_SETS.index(INSTRUCTION_SET)]
 HAS_BYTE_PRODUCT = table.query_levels > 0
 VECTOR_BYTES = table.vector_bytes
+CPUS_AT_IMPORT = openmp.omp_get_num_procs()

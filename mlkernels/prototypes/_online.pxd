@@ -25,4 +25,4 @@ cdef class Online(Job):
     cdef void follow(self, const int64_t* order, Size count, const double* rates, const double* times) noexcept nogil
     cdef void measure(self) noexcept nogil
     cdef void learn(self, Step step) noexcept nogil
-    cdef void* zeros(self, Size count, Size item_bytes) except NULL
+    cdef void* zeros(self, Size count, Size size) except NULL

@@ -73,8 +73,8 @@ cdef class Online(Job):
     cdef void learn(self, Step step) noexcept nogil:
         pass
 
-    cdef void* zeros(self, Size count, Size item_bytes) except NULL:
+    cdef void* zeros(self, Size count, Size size) except NULL:
         """With room for a vector more."""
-        self.held.append(aligned_empty((count * item_bytes + 64,), np.dtype(np.uint8), "the units"))
+        self.held.append(aligned_empty((count * size + 64,), np.dtype(np.uint8), "the units"))
         self.held[-1].fill(0)
         return address_of(self.held[-1])

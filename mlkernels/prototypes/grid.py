@@ -43,7 +43,7 @@ class Grid:
     def places(self) -> Doubles:
         """Units x 3. Adjacent units are 1 apart."""
         numbers = np.indices(self.sides).reshape(3, -1).T
-        places: Doubles = numbers * np.array(self.steps, np.float64)
+        places: Doubles = numbers.astype(np.float64) * self.steps
         places[:, 2] += 0.5 * self.is_hexagonal * (numbers[:, 1] % 2)
         return places
 

@@ -88,7 +88,7 @@ class SOMModel(Model):
         pairs, counts = np.unique(winners * len(classes) + labels, return_counts=True)
         units, labels = np.divmod(pairs[np.argsort(-counts, kind="stable")], len(classes))
         units, firsts = np.unique(units, return_index=True)
-        found = np.ma.masked_all(self.shape, classes.dtype)
+        found: np.ma.MaskedArray[Any, Any] = np.ma.MaskedArray(np.zeros(self.shape, classes.dtype), True)
         found[np.unravel_index(units, self.shape)] = classes[labels[firsts]]
         return found
 
@@ -101,7 +101,7 @@ class SOMModel(Model):
         else:
             distances = np.linalg.norm(left - right, 1 if self.metric == "manhattan" else 2, axis=1)
         totals, counts = (np.bincount(pairs.ravel(), each, len(centres)) for each in (distances.repeat(2), None))
-        return (totals / counts.clip(1)).reshape(self.shape)
+        return np.asarray(totals / counts.clip(1)).reshape(self.shape)
 
     def __repr__(self) -> str:
         return f"<SOMModel of {'x'.join(map(str, self.shape))} {self.topology} units, {self.metric}>"

@@ -132,7 +132,7 @@ def moments_of(
 def draw_rows(random: np.random.RandomState, n_rows: int, count: int, weights: Doubles | None) -> Any:
     """By weight, and all different if there are enough."""
     n_usable, chances = (n_rows, None) if weights is None else (np.count_nonzero(weights), weights / weights.sum())
-    return random.choice(n_rows, count, replace=count > n_usable, p=chances)
+    return random.choice(n_rows, count, replace=bool(count > n_usable), p=chances)
 
 
 def principal_plane(rows: Doubles, weights: Doubles | None, grid: Grid) -> Doubles:
@@ -186,7 +186,7 @@ def fit_som(
         The neighbourhood's width in grid steps: one number, or the first and the last, between which it falls
         geometrically. By default from a quarter of the longest side to 0.5, and twice that for a bubble.
     neighborhood
-        "gaussian" weights a unit at distance d by exp(-d² / 2σ²). "bubble" weights those within σ by 1.
+        "gaussian" weights a unit at distance d by exp(-(d / sigma)² / 2). "bubble" weights those within sigma by 1.
     learning_rate, shuffle
         Online only: the first rate, which falls linearly to zero, and whether each pass takes a new order.
     metric

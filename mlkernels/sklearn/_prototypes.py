@@ -127,6 +127,9 @@ class SOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Prototypes):
 class LVQ(ClassifierMixin, Prototypes):
     """Learning vector quantisation. The parameters are those of `mlkernels.fit_lvq`."""
 
+    n_iter_: int
+    _progress: tuple[Any, ...]  # a `Codebook`, as plain arrays
+
     def __init__(
         self,
         prototypes_per_class: Any = 1,

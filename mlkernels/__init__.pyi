@@ -1,0 +1,67 @@
+from ._core.config import show_config
+from ._core.matmul import matmul
+from ._version import __version__
+from .cluster.kmeans import KMeansModel, kmeans
+from .cluster.mixture import MixtureModel, gaussian_mixture
+from .cluster.silhouette import silhouette, silhouette_samples
+from .neighbors.queries import NeighborIndex, knn, pairwise_distances
+from .nn.attention.functions import attention, attention_backward
+from .nn.convolution.functions import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
+from .prototypes.lvq import LVQModel, fit_lvq
+from .prototypes.maps import SOMModel
+from .prototypes.plots import plot_components, plot_labels, plot_u_matrix
+from .prototypes.reject import RejectRule, chow_rule, fit_reject_rule, rejection_curve
+from .prototypes.som import fit_som
+from .svm.fitting import fit_one_class_svm, fit_svc, fit_svr
+from .svm.kernels import kernel_matrix
+from .svm.models import OneClassModel, SVCModel, SVRModel
+from .trees.boosting.fitting import fit_boosting
+from .trees.boosting.model import BoostingModel
+from .trees.fitting import fit_forest, fit_tree
+from .trees.models import ForestModel, TreeModel
+
+__all__ = [
+    "BoostingModel",
+    "Conv2d",
+    "ForestModel",
+    "KMeansModel",
+    "LVQModel",
+    "MixtureModel",
+    "NeighborIndex",
+    "OneClassModel",
+    "RejectRule",
+    "SOMModel",
+    "SVCModel",
+    "SVRModel",
+    "TreeModel",
+    "__version__",
+    "attention",
+    "attention_backward",
+    "chow_rule",
+    "conv1d",
+    "conv2d",
+    "conv2d_backward",
+    "conv_transpose2d",
+    "fit_boosting",
+    "fit_forest",
+    "fit_lvq",
+    "fit_one_class_svm",
+    "fit_reject_rule",
+    "fit_som",
+    "fit_svc",
+    "fit_svr",
+    "fit_tree",
+    "gaussian_mixture",
+    "kernel_matrix",
+    "kmeans",
+    "knn",
+    "matmul",
+    "pairwise_distances",
+    "plot_components",
+    "plot_labels",
+    "plot_u_matrix",
+    "rejection_curve",
+    "show_config",
+    "silhouette",
+    "silhouette_samples",
+]
