@@ -7,7 +7,7 @@ KERNEL_TESTS := tests/core/test_matmul.py tests/neighbors tests/cluster tests/nn
 OTHER_SETS = $(shell $(BIN)/python -c "from mlkernels._core._table import *; \
 	print(*(name for name in USABLE_INSTRUCTION_SETS if name != INSTRUCTION_SET))")
 
-.PHONY: demo test lint bench build wheel check-wheel check-versions clang sanitize emulate clean
+.PHONY: demo test lint upstream bench build wheel check-wheel check-versions clang sanitize emulate clean
 .PRECIOUS: .venv/%.installed
 
 demo: build
@@ -23,6 +23,11 @@ lint: .venv/test.installed
 	$(BIN)/cython-lint $$(find mlkernels -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy
 
+# scikit-learn's own tests, under the launcher.
+upstream: build .venv/test.installed
+	$(BIN)/python -m mlkernels --report -m pytest -p tests.upstream -c /dev/null -p no:cacheprovider -q \
+		--pyargs $(addprefix sklearn.,neighbors cluster mixture svm tree ensemble)
+
 # Some races only: make bench RACES='-k fashion'. The peers get their best BLAS kernels.
 bench: build .venv/bench.installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m pytest bench -W ignore --benchmark-quiet $(RACES)
@@ -37,7 +42,7 @@ wheel: .venv/wheel.installed
 	auditwheel repair --strip -w wheels dist/*.whl
 	abi3audit --strict wheels/*.whl
 	twine check --strict dist/*.tar.gz wheels/*.whl
-	test $$(wc -c < wheels/*.whl) -lt 5000000
+	test $$(cat wheels/*.whl | wc -c) -lt 5000000
 	for system in linux macos windows; do cibuildwheel --platform $$system --print-build-identifiers || exit 1; done
 
 check-wheel: wheel .venv/test.installed

@@ -3,8 +3,9 @@
 import functools
 import importlib
 import os
+import sys
 
-from ._core import _table  # noqa: F401 (loads the OpenMP library, so that threadpoolctl finds it)
+from ._core.exports import on_first_use
 from ._version import __version__ as __version__
 
 # A family is imported at its first use. __init__.pyi tells type checkers the same.
@@ -14,6 +15,7 @@ _EXPORTS = {
     ".cluster.kmeans": ["KMeansModel", "kmeans"],
     ".cluster.mixture": ["MixtureModel", "gaussian_mixture"],
     ".cluster.silhouette": ["silhouette", "silhouette_samples"],
+    ".dropin.installing": ["install", "uninstall"],
     ".neighbors.queries": ["NeighborIndex", "knn", "pairwise_distances"],
     ".nn.attention.functions": ["attention", "attention_backward"],
     ".nn.convolution.functions": ["Conv2d", "conv1d", "conv2d", "conv2d_backward", "conv_transpose2d"],
@@ -32,17 +34,17 @@ _EXPORTS = {
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted([*_HOMES, "__version__"])
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return globals().setdefault(name, getattr(importlib.import_module(_HOMES[name], __name__), name))
+_HOOKS = dict.fromkeys(["load_ipython_extension", "unload_ipython_extension"], ".dropin.installing")
+__getattr__ = on_first_use(__name__, _HOMES | _HOOKS)
 
 
 def __dir__() -> list[str]:
     return __all__
 
+
+# OpenMP loads now, so that threadpoolctl finds it; but a launched script may have yet to set OMP_NUM_THREADS.
+if not (sys.argv[:1] == ["-m"] and __name__ in sys.orig_argv):
+    importlib.import_module("._core._table", __name__)
 
 # _jobs binds to torch's OpenMP threads if it loads after torch, so it waits until it is needed. It is needed before a
 # fork, to dismiss those threads.

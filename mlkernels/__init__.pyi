@@ -4,6 +4,7 @@ from ._version import __version__
 from .cluster.kmeans import KMeansModel, kmeans
 from .cluster.mixture import MixtureModel, gaussian_mixture
 from .cluster.silhouette import silhouette, silhouette_samples
+from .dropin.installing import install, uninstall
 from .neighbors.queries import NeighborIndex, knn, pairwise_distances
 from .nn.attention.functions import attention, attention_backward
 from .nn.convolution.functions import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
@@ -52,6 +53,7 @@ __all__ = [
     "fit_svr",
     "fit_tree",
     "gaussian_mixture",
+    "install",
     "kernel_matrix",
     "kmeans",
     "knn",
@@ -64,4 +66,5 @@ __all__ = [
     "show_config",
     "silhouette",
     "silhouette_samples",
+    "uninstall",
 ]

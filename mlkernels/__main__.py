@@ -1,18 +1,8 @@
 """`python -m mlkernels`."""
 
-import argparse
+import sys
 
-from . import show_config
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m mlkernels")
-    parser.add_argument("--info", action="store_true", help="print the instruction set, threads and versions")
-    if parser.parse_args().info:
-        show_config()
-    else:
-        parser.print_help()
-
+from .dropin.launcher import main
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-import mlkernels
+import mlkernels.sklearn
 from mlkernels._core._table import INSTRUCTION_SET
 
 from .helpers import run_script
@@ -30,12 +30,13 @@ def test_instruction_set_can_be_chosen():
         run_script(source, os.environ | {"MLKERNELS_ISA": "mmx"})
 
 
-def test_the_stub_names_what_the_package_exports():
-    stub = ast.parse(Path(mlkernels.__file__).with_suffix(".pyi").read_text())
+@pytest.mark.parametrize("package", [mlkernels, mlkernels.sklearn])
+def test_the_stub_names_what_the_package_exports(package):
+    stub = ast.parse(Path(package.__file__).with_suffix(".pyi").read_text())
     homes = {name.name: "." + line.module for line in stub.body[:-1] for name in line.names}
-    assert homes == mlkernels._HOMES | {"__version__": "._version"}
-    assert sorted(ast.literal_eval(stub.body[-1].value)) == dir(mlkernels)
-    assert all(getattr(mlkernels, name) for name in homes)
+    assert homes.items() - package._HOMES.items() <= {("__version__", "._version")}
+    assert sorted(ast.literal_eval(stub.body[-1].value)) == dir(package) == sorted(homes)
+    assert all(getattr(package, name) for name in homes)
 
 
 def test_a_limit_set_before_the_first_call_holds():

@@ -1,35 +1,23 @@
 """scikit-learn's estimators on our kernels: the same parameters, methods and fitted state."""
 
-from ._adapter import to_sklearn
-from ._boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from ._cluster import KMeans
-from ._forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from ._mixture import GaussianMixture
-from ._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from ._prototypes import LVQ, SOM
-from ._svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from ._trees import DecisionTreeClassifier, DecisionTreeRegressor
+from .._core.exports import on_first_use
 
-__all__ = [
-    "LVQ",
-    "SOM",
-    "SVC",
-    "SVR",
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "GaussianMixture",
-    "HistGradientBoostingClassifier",
-    "HistGradientBoostingRegressor",
-    "KMeans",
-    "KNeighborsClassifier",
-    "KNeighborsRegressor",
-    "NearestNeighbors",
-    "NuSVC",
-    "NuSVR",
-    "OneClassSVM",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-    "to_sklearn",
-]
+# __init__.pyi tells type checkers the same.
+_EXPORTS = {
+    "._adapter": ["to_sklearn"],
+    "._boosting": ["HistGradientBoostingClassifier", "HistGradientBoostingRegressor"],
+    "._cluster": ["KMeans"],
+    "._forests": ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"],
+    "._mixture": ["GaussianMixture"],
+    "._neighbors": ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"],
+    "._prototypes": ["LVQ", "SOM"],
+    "._svm": ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"],
+    "._trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+__getattr__ = on_first_use(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,15 +2,15 @@
 
 An estimator is a subclass of scikit-learn's with some methods replaced. Each replacement is an
 `Accelerated`: a function, and the conditions under which it serves a call. Any other call goes to
-scikit-learn's own method, and the reason goes to the "mlkernels" logger.
+scikit-learn's own method, and the reason goes to the "mlkernels" logger. `install` makes the same
+replacements in scikit-learn's own classes.
 """
 
 import copy
 import functools
-import logging
 import operator
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -18,10 +18,10 @@ import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from .._core.report import note
 from .._core.saving import FORMAT_VERSION, check_format, public
-from ._private import IS_TESTED
-
-logger = logging.getLogger("mlkernels")
+from ..dropin.installing import is_installed, replace
+from ._private import IS_TESTED, body_of
 
 Method = Callable[..., Any]
 Class = TypeVar("Class", bound=type)
@@ -38,6 +38,23 @@ NUMPY_ONLY: Requirement = (
 FORMAT_KEY = "_mlkernels_format"
 
 
+@functools.lru_cache(256)
+def keeps_private_methods(cls: Any) -> bool:
+    """A replacement may never call them, and so would ignore a subclass's."""
+    theirs = [
+        base for base in cls.__mro__ if base.__module__.startswith("sklearn.") and ".tests." not in base.__module__
+    ]
+    names = {name for base in theirs for name in vars(base) if name.startswith("_") and not name.endswith("__")}
+    others = (base for base in cls.__mro__ if base not in theirs and base not in PARENTS)
+    return not any(name in names and callable(value) for base in others for name, value in vars(base).items())
+
+
+GENERAL: tuple[Requirement, ...] = (
+    TESTED_VERSION,
+    (lambda first, *_, **__: keeps_private_methods(first.__class__), "a subclass overrides a private method"),
+)
+
+
 class Accelerated(NamedTuple):
     """`fast` is given scikit-learn's method, the estimator, and the call's arguments."""
 
@@ -45,22 +62,63 @@ class Accelerated(NamedTuple):
     requirements: tuple[Requirement, ...]
 
     def over(self, stock: Method) -> Method:
-        """The method that takes the place of `stock`."""
+        """The method, or function, that takes the place of `stock`."""
+        is_method = "." in stock.__qualname__
 
         @functools.wraps(stock)
-        def method(estimator: Any, *args: Any, **kwargs: Any) -> Any:
-            for holds, reason in self.requirements:
-                if not holds(estimator, *args, **kwargs):
-                    logger.info("%s.%s runs in scikit-learn: %s", type(estimator).__name__, stock.__name__, reason)
-                    return stock(estimator, *args, **kwargs)
-            logger.debug("%s.%s runs in mlkernels", type(estimator).__name__, stock.__name__)
-            return self.fast(stock, estimator, *args, **kwargs)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            args = args or (kwargs.pop("X"),)
+            operation = f"{type(args[0]).__name__}.{stock.__name__.lstrip('_')}" if is_method else stock.__name__
+            reason = self.objection(args, kwargs)
+            note(operation, "scikit-learn", reason)
+            return stock(*args, **kwargs) if reason else self.fast(stock, *args, **kwargs)
 
+        vars(method)["accelerated"] = self
         return method
+
+    def objection(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        try:
+            return next((reason for holds, reason in self.requirements if not holds(*args, **kwargs)), "")
+        except (TypeError, ValueError):  # scikit-learn has its own words for it
+            return "an argument is invalid"
 
 
 def requires(*requirements: Requirement) -> Callable[[Method], Accelerated]:
-    return lambda fast: Accelerated(fast, (TESTED_VERSION, *requirements))
+    return lambda fast: Accelerated(fast, (*GENERAL, *requirements))
+
+
+class Declaration(NamedTuple):
+    owner: Any
+    attribute: str
+    method: Accelerated
+    title: str
+
+
+DECLARED: list[Declaration] = []
+
+
+def accelerates_base(base: type, **methods: Accelerated) -> None:
+    """For `install`: replaces these methods in one of scikit-learn's classes, and so in all its subclasses."""
+    declare(Declaration(base, name, method, base.__name__) for name, method in methods.items())
+
+
+def accelerates_function(function: Method, replacement: Accelerated) -> None:
+    """For `install`: replaces the body of one of scikit-learn's public functions."""
+    declare([Declaration(body_of(function), "cell_contents", replacement, function.__name__)])
+
+
+def declare(declarations: Iterable[Declaration]) -> None:
+    new = list(declarations)
+    DECLARED.extend(new)
+    if is_installed():  # this module may itself have been what imported theirs
+        apply(new)
+
+
+def apply(declarations: Iterable[Declaration]) -> None:
+    for owner, attribute, method, _ in declarations:
+        stock = getattr(owner, attribute)
+        if IS_TESTED and getattr(stock, "accelerated", None) is not method:  # a base class may have it already
+            replace(owner, attribute, method.over(stock))
 
 
 # Each of our classes, with scikit-learn's.
@@ -90,7 +148,9 @@ def accelerates(**methods: Accelerated) -> Callable[[Class], Class]:
         parent: Any = cls.__base__
         PARENTS[cls] = parent
         for name, method in methods.items():
-            setattr(cls, name, method.over(getattr(parent, name)))
+            stock = getattr(parent, name)
+            setattr(cls, name, method.over(stock.__wrapped__ if hasattr(stock, "accelerated") else stock))
+        accelerates_base(parent, **methods)
         return exported(cls)
 
     return adapt

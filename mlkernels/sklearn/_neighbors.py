@@ -11,7 +11,17 @@ from .._core.types import Doubles
 from ..neighbors.metrics import METRICS
 from ..neighbors.queries import NeighborIndex
 from . import _private
-from ._adapter import DERIVED, Method, Requirement, accelerates, checked_input, derived, is_fitted, requires
+from ._adapter import (
+    DERIVED,
+    Method,
+    Requirement,
+    accelerates,
+    accelerates_base,
+    checked_input,
+    derived,
+    is_fitted,
+    requires,
+)
 
 LARGEST_P = 16  # higher powers overflow float64 on ordinary data
 
@@ -132,6 +142,12 @@ def predict(stock: Method, model: Any, X: Any) -> Any:
         ]
         outputs.append(classes[np.concatenate(winners)])
     return np.stack(outputs, axis=1) if model.outputs_2d_ else outputs[0]
+
+
+# Through these, LocalOutlierFactor, DBSCAN, TSNE and many others gain.
+accelerates_base(_private.NeighborsBase, _fit=fit)
+accelerates_base(_private.KNeighborsMixin, kneighbors=kneighbors)
+accelerates_base(_private.RadiusNeighborsMixin, radius_neighbors=radius_neighbors)
 
 
 @accelerates(_fit=fit, kneighbors=kneighbors, radius_neighbors=radius_neighbors)

@@ -1,43 +1,42 @@
 """The only file that imports private names of scikit-learn, and the versions that it is tested with."""
 
+from collections.abc import Callable
+from typing import Any
+
 import sklearn
+
+from .._core.exports import on_first_use
 
 TESTED_VERSIONS = (1, 9), (1, 9)  # the first and the last
 IS_TESTED = TESTED_VERSIONS[0] <= tuple(map(int, sklearn.__version__.split(".")[:2])) <= TESTED_VERSIONS[1]
 
-if IS_TESTED:  # otherwise every call goes to scikit-learn, and these are never used
-    from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap as bootstrap_size
-    from sklearn.ensemble._forest import _generate_sample_indices as bootstrap_rows
-    from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper as BinMapper
-    from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE as PREDICTOR_NODE
-    from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
-    from sklearn.mixture._gaussian_mixture import _compute_precision_cholesky_from_precisions as precision_cholesky
-    from sklearn.neighbors._base import _get_weights as neighbor_weights
-    from sklearn.tree._tree import NODE_DTYPE, Tree
-    from sklearn.utils._array_api import get_namespace as namespace_of
-    from sklearn.utils._openmp_helpers import _openmp_effective_n_threads as effective_threads
-    from sklearn.utils._sparse import _align_api_if_sparse as aligned_sparse
-    from sklearn.utils.validation import _check_categorical_features as categorical_mask
-    from sklearn.utils.validation import _check_monotonic_cst as checked_directions
-    from sklearn.utils.validation import _check_sample_weight as checked_weights
-    from sklearn.utils.validation import _check_y as checked_targets
+# Under any other version every call goes to scikit-learn, and these are never looked for.
+_HOMES = {
+    **dict.fromkeys(["NeighborsBase", "KNeighborsMixin", "RadiusNeighborsMixin"], "sklearn.neighbors._base"),
+    "bootstrap_size": "sklearn.ensemble._bootstrap:_get_n_samples_bootstrap",
+    "bootstrap_rows": "sklearn.ensemble._forest:_generate_sample_indices",
+    "BinMapper": "sklearn.ensemble._hist_gradient_boosting.binning:_BinMapper",
+    "PREDICTOR_NODE": "sklearn.ensemble._hist_gradient_boosting.common:PREDICTOR_RECORD_DTYPE",
+    "TreePredictor": "sklearn.ensemble._hist_gradient_boosting.predictor",
+    "precision_cholesky": "sklearn.mixture._gaussian_mixture:_compute_precision_cholesky_from_precisions",
+    "neighbor_weights": "sklearn.neighbors._base:_get_weights",
+    "NODE_DTYPE": "sklearn.tree._tree",
+    "Tree": "sklearn.tree._tree",
+    "namespace_of": "sklearn.utils._array_api:get_namespace",
+    "effective_threads": "sklearn.utils._openmp_helpers:_openmp_effective_n_threads",
+    "aligned_sparse": "sklearn.utils._sparse:_align_api_if_sparse",
+    "categorical_mask": "sklearn.utils.validation:_check_categorical_features",
+    "checked_directions": "sklearn.utils.validation:_check_monotonic_cst",
+    "checked_weights": "sklearn.utils.validation:_check_sample_weight",
+    "checked_targets": "sklearn.utils.validation:_check_y",
+}
+_find = on_first_use(__name__, _HOMES)
 
-__all__ = [
-    "IS_TESTED",
-    "NODE_DTYPE",
-    "PREDICTOR_NODE",
-    "BinMapper",
-    "Tree",
-    "TreePredictor",
-    "aligned_sparse",
-    "bootstrap_rows",
-    "bootstrap_size",
-    "categorical_mask",
-    "checked_directions",
-    "checked_targets",
-    "checked_weights",
-    "effective_threads",
-    "namespace_of",
-    "neighbor_weights",
-    "precision_cholesky",
-]
+
+def __getattr__(name: str) -> Any:
+    return _find(name)
+
+
+def body_of(function: Callable[..., Any]) -> Any:
+    """The cell in which `validate_params` keeps a public function's body. Every name for the function shares it."""
+    return (function.__closure__ or ())[function.__code__.co_freevars.index("func")]

@@ -16,10 +16,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils._test_common.instance_generator import _get_expected_failed_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import mlkernels.sklearn
 from mlkernels.sklearn import KNeighborsClassifier, _adapter, to_sklearn
 
 X, y = load_iris(return_X_y=True)
-ESTIMATORS = [cls() for cls in _adapter.PARENTS]
+EXPORTED = [getattr(mlkernels.sklearn, name) for name in mlkernels.sklearn.__all__]
+ESTIMATORS = [cls() for cls in EXPORTED if cls in _adapter.PARENTS]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,0 +1,1 @@
+"""Runs unchanged programs on our kernels."""
