@@ -120,3 +120,9 @@ def tfidf(count):
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     return TfidfVectorizer().fit_transform(next(passages(count)))
+
+
+def source_bytes():
+    """Python's own argparse, inspect and typing modules."""
+    folder = Path(sysconfig.get_path("stdlib"))
+    return list(b"".join((folder / f"{name}.py").read_bytes() for name in ("argparse", "inspect", "typing")))

@@ -23,6 +23,7 @@ SKLEARN = {
     "outliers": 0.0001,
     "iris": 0.014,
 }
+TORCH = {"cnn": 0.025, "gpt": 0.02, "gru": 0.002, "resnet": 1e-4, "embeddings": 1e-4, "generation": 0}
 BRIEF_SECONDS = 5  # a script that is quicker is run three times
 
 
@@ -42,10 +43,18 @@ def race(scripts, launchers):
         (ours, scores), *others = runs
         ratios.append([seconds / ours for seconds, _ in others])
         cells = [f"{duration(seconds)} | {seconds / ours:.2f}" for seconds, _ in others]
-        print(f"\n| {script} | {duration(ours)} | {' | '.join(cells)} |", *(found for _, found in runs), sep="\n")
+        print(f"\n| {script} | {duration(ours)} | {' | '.join(cells)} |", *(found[:6] for _, found in runs), sep="\n")
         assert scores == pytest.approx(others[0][1], abs=tolerance)
     print("| geometric mean | |", *(f"| {statistics.geometric_mean(each):.2f} |" for each in zip(*ratios, strict=True)))
 
 
 def test_scikit_learn():
     race(SKLEARN, [OURS, STOCK, INTELEX])
+
+
+def test_torch():
+    race(TORCH, [OURS, STOCK])
+
+
+def test_tiny_tensors():
+    race({"tiny_tensors": 0}, [OURS, STOCK])

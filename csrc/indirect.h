@@ -78,7 +78,7 @@ void multiply_past_zeros(const Indirect& p) {
     with_float(p.is_double, [&](auto zero) {
         using T = decltype(zero);
         const auto step = [](Vector<T> sum, Vector<T> a, Vector<T> b) MLK_LAMBDA {
-            return (a == 0) | (b == 0) ? sum : multiply_add(a, b, sum);
+            return ((a == 0) | (b == 0)) ? sum : multiply_add(a, b, sum);
         };
         with_constant<tile_vectors>((p.width + lanes<T> - 1) / lanes<T>, [&](auto n_vectors) {
             indirect_tiles<T, 1, n_vectors>(p, Ending{}, 0, p.count, step);

@@ -64,7 +64,7 @@ struct Cosine : InnerProduct {
         Doubles lengths = square_root(product);
         if (at_most(product, broadcast(0x1p-1000)) | at_most(broadcast(0x1p1000), product)) {
             const Doubles apart = squares == square ? squares : __builtin_sqrt(square) * square_root(squares);
-            lengths = (product <= 0x1p-1000) | (product >= 0x1p1000) ? apart : lengths;
+            lengths = ((product <= 0x1p-1000) | (product >= 0x1p1000)) ? apart : lengths;
         }
         const Doubles cosine = lengths == 0 ? Doubles{} : sum / lengths;
         return min(broadcast(2.0), max(Doubles{}, 1 - cosine));

@@ -71,7 +71,7 @@ template <bool Gathers, class T>
 void move_box(const Box& any_box) {
     constexpr Size most = 512;
     Box box = in_memory_order<T>(any_box);
-    auto& [slow, middle, fast] = box.axes;
+    BoxAxis &slow = box.axes[0], &middle = box.axes[1], &fast = box.axes[2];
     if (box.channels == 1) box.channel_step = 1;
     if (box.channel_step == 1 && fast.outer_step == box.channels && fast.inner_step == box.channels)
         box.channels *= fast.size, fast = middle, middle = slow, slow.size = 1;

@@ -6,6 +6,7 @@
 #include "depthwise.h"
 #include "descent.h"
 #include "distance.h"
+#include "elementwise.h"
 #include "gaussian.h"
 #include "gemm.h"
 #include "histogram.h"
@@ -13,8 +14,10 @@
 #include "losses.h"
 #include "moments.h"
 #include "nearest.h"
+#include "norms.h"
 #include "online.h"
 #include "pack.h"
+#include "pooling.h"
 #include "relayout.h"
 #include "scan.h"
 #include "screen.h"
@@ -101,6 +104,12 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     move_and_cast,
     score_shadows,
     list_least,
+    map_values,
+    sum_channels,
+    scale_channels,
+    normalise_row,
+    softmax_row,
+    pool_windows,
 };
 
 }  // namespace mlk

@@ -272,6 +272,56 @@ struct Shadow {
     bool is_by_unit, is_manhattan;
 };
 
+enum Activation { IDENTITY, RELU, LOGISTIC_CURVE, TANH, GELU, GELU_BY_TANH };
+
+enum Operation {
+    ACTIVATE, ACTIVATION_GRADIENT, DROP_OUT, DESCEND, DESCEND_BY_SQUARES, ADAM,
+    ADD_AND_ACTIVATE, RNN_CELL, RNN_GRADIENT, GRU_CELL, GRU_GRADIENT
+};
+
+// elementwise.h says what each operation's arrays and settings are.
+struct Mapped {
+    Operation operation;
+    Activation activation;
+    char* arrays[11];
+    Size count;
+    double settings[9];
+    uint64_t key;
+    bool is_double;
+};
+
+// Some lines of a batch. A line holds one value of each channel if those are adjacent, and otherwise one channel's.
+struct Channels {
+    const char *x, *dy, *factors;
+    Size first, end, length, n_channels;
+    bool are_adjacent, is_double;
+};
+
+// The rows of a layer norm. A scale is one over a standard deviation.
+struct Normed {
+    const char *x, *dy, *weight;
+    char *bias, *means, *scales, *out;
+    Size width;
+    double eps;
+    bool is_double;
+};
+
+// A logarithm in two parts, the first of which is exact.
+struct LogTotal {
+    double top, rest;
+};
+
+// Windows `step` apart, of rows x cols taps. A place is a pixel's number in its image.
+struct Windows {
+    const char* x;
+    char* out;
+    int64_t* places;
+    Size count, step, rows, cols, row_step, col_step;
+    Size first_place, place_step, place_row_step, place_col_step;
+    double divisor;
+    bool is_double;
+};
+
 enum {
     most_block_rows = 256,  // in add_moments
     box_fan = 16,  // the children of a kd-tree node, whose boxes are measured together
@@ -393,6 +443,14 @@ struct Table {
     float (*move_and_cast)(const Shadow&, double* values, const double* towards, double rate, float* out, Size step);
     void (*score_shadows)(const Shadow&, const float* x, Size first, Size end, float* scores);
     Size (*list_least)(const Shadow&, const float* scores, Size count, float floor, int64_t* out);
+
+    // elementwise.h, norms.h, pooling.h
+    void (*map_values)(const Mapped&);
+    void (*sum_channels)(const Channels&, double* sums);
+    void (*scale_channels)(const Channels&, char* out);
+    void (*normalise_row)(const Normed&, Size row);
+    LogTotal (*softmax_row)(const Matrix& x, Size row, double factor, char* out);
+    void (*pool_windows)(const Windows&);
 };
 
 // The tables that this CPU can run, best first, and then a null pointer.

@@ -8,6 +8,12 @@ from .dropin.installing import install, uninstall
 from .neighbors.queries import NeighborIndex, knn, pairwise_distances
 from .nn.attention.functions import attention, attention_backward
 from .nn.convolution.functions import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
+from .nn.dense import cross_entropy, cross_entropy_backward, linear, linear_backward
+from .nn.elementwise import dropout, dropout_backward, gelu, gelu_backward, relu, relu_backward, sigmoid, sigmoid_backward, tanh, tanh_backward
+from .nn.norms import batch_norm, batch_norm_backward, layer_norm, layer_norm_backward
+from .nn.pooling import avg_pool2d, avg_pool2d_backward, max_pool2d, max_pool2d_backward
+from .nn.recurrent import gru, gru_backward, rnn, rnn_backward
+from .nn.optimizers import adagrad_step, adam_step, rmsprop_step, sgd_step
 from .prototypes.lvq import LVQModel, fit_lvq
 from .prototypes.maps import SOMModel
 from .prototypes.plots import plot_components, plot_labels, plot_u_matrix
@@ -55,7 +61,7 @@ __all__ = [
     "gaussian_mixture",
     "install",
     "kernel_matrix",
-    "kmeans",
+    "kmeans", "cross_entropy", "cross_entropy_backward", "linear", "linear_backward", "dropout", "dropout_backward", "gelu", "gelu_backward", "relu", "relu_backward", "sigmoid", "sigmoid_backward", "tanh", "tanh_backward", "batch_norm", "batch_norm_backward", "layer_norm", "layer_norm_backward", "avg_pool2d", "avg_pool2d_backward", "max_pool2d", "max_pool2d_backward", "gru", "gru_backward", "rnn", "rnn_backward", "adagrad_step", "adam_step", "rmsprop_step", "sgd_step",
     "knn",
     "matmul",
     "pairwise_distances",

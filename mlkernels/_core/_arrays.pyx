@@ -1,6 +1,7 @@
 """Views of NumPy arrays for native code. `checks.py` has already made the arrays fit for them."""
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBUF_WRITE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.string cimport memset
 
 from ._table cimport table
@@ -88,3 +89,8 @@ cdef void read_row(const Rows* rows, Size row, double* out) noexcept nogil:
 def misalignment(array):
     """How far past the start of a cache line a contiguous array begins."""
     return <size_t>address_of(array) % 64
+
+
+def memory_at(size_t address, Size n_bytes):
+    """A buffer over memory that someone else keeps alive."""
+    return PyMemoryView_FromMemory(<char*>address, n_bytes, PyBUF_WRITE)

@@ -13,7 +13,7 @@ from cython cimport final, floating
 
 from ._arrays cimport address_of, block_of, contiguous_matrix, item_bytes, matrix_of, rows_of, transposed
 from ._jobs cimport Arena, Job, Worker, ceil_div, even_share, measuring_arena, round_up, take, threads_for
-from ._table cimport Matrix, Panels, Size, most_streamed_rows, table
+from ._table cimport ADD_AND_ACTIVATE, Activation, Mapped, Matrix, Panels, Size, most_streamed_rows, table
 
 
 cdef enum Route:
@@ -27,6 +27,7 @@ cdef enum:
     BLOCK_DEPTH = 512
     BLOCK_BYTES = 1 << 19
     TASK_ROWS = 3072  # enough to make packing negligible
+    FINISHED_ROWS = 48  # get their bias while they are in cache
     TASK_NANOSECONDS = 20_000
     SLICE_DEPTH = 4096
     MOST_SLICES = 64
@@ -52,6 +53,8 @@ cdef class Gemm(Job):
     """A stack of products. The slices of one long sum are a stack too, added up afterwards."""
 
     cdef Product whole
+    cdef const char* bias  # for each column, or NULL
+    cdef Activation activation
     cdef Route route
     cdef bint symmetric
     cdef Size n_axes, n_items, n_slices
@@ -89,6 +92,7 @@ cdef class Gemm(Job):
         self.run(ceil_div(self.n_items, self.task_items) * self.n_row_blocks * self.n_col_blocks, threads, arena.used)
         if self.n_slices > 1:
             sum_rows(matrix_of(slices), out.data, n_jobs)
+            self.finish(out, 0)
         if self.symmetric:
             mirror(out, n_jobs)
         return 0
@@ -97,7 +101,7 @@ cdef class Gemm(Job):
         cdef Product p = self.whole
         cdef Size depth = p.a.cols
         cdef bint along_sum = p.a.col_step == 1 and p.b.row_step == 1 and depth * item_bytes(p.a) >= 64
-        if p.c.cols == 1 and (along_sum or p.a.row_step == 1):  # one column is one row, transposed
+        if p.c.cols == 1 and self.bias == NULL and (along_sum or p.a.row_step == 1):  # one column is one row, transposed
             p = self.whole = Product(transposed(p.b), transposed(p.a), transposed(p.c), 0)
         if along_sum and p.c.rows <= (12 if depth >= 256 else 2):
             self.route = DOTS
@@ -106,7 +110,7 @@ cdef class Gemm(Job):
         else:
             self.route = PACKED
             self.symmetric = (
-                self.n_items == 1 and depth >= 64 and p.c.rows == p.c.cols > panel_width(p.c)
+                self.n_items == 1 and self.bias == NULL and depth >= 64 and p.c.rows == p.c.cols > panel_width(p.c)
                 and p.a.data == p.b.data and p.a.row_step == p.b.col_step and p.a.col_step == p.b.row_step
             )
 
@@ -198,10 +202,23 @@ cdef class Gemm(Job):
             elif self.route == STREAMED:
                 table.multiply_streams(p.a, p.b, p.c)
             else:
-                self.multiply_packed(p, space, worker)
+                self.multiply_packed(p, col, space, worker)
+            if self.route != PACKED and self.n_slices == 1:
+                self.finish(p.c, col)
 
-    cdef void multiply_packed(self, Product p, Workspace space, Worker* worker) noexcept nogil:
-        cdef Size k = 0
+    cdef void finish(self, Matrix c, Size col) noexcept nogil:
+        """Adds any bias to finished sums, which start at this column, and applies the activation."""
+        cdef Mapped m
+        cdef Size row
+        m.operation, m.activation, m.count, m.is_double = ADD_AND_ACTIVATE, self.activation, c.cols, c.is_double
+        for row in range(0 if self.bias == NULL else c.rows):
+            m.arrays[0], m.arrays[1] = <char*>self.bias + col * item_bytes(c), rows_of(c, row, 1).data
+            table.map_values(m)
+
+    cdef void multiply_packed(self, Product p, Size col, Workspace space, Worker* worker) noexcept nogil:
+        cdef Size band, rows, k = 0
+        cdef bint finishes
+        cdef Product part
         cdef Matrix a
         cdef Panels b
         if self.symmetric:
@@ -209,10 +226,16 @@ cdef class Gemm(Job):
         while k < p.a.cols and p.c.rows > 0 and not (k and self.stopped(worker)):
             a = block_of(p.a, 0, k, p.a.rows, self.block_depth)
             b = table.pack(rows_of(p.b, k, self.block_depth), a.is_double, space.b_panels)
-            if self.symmetric or not is_read_in_place(a):
-                self.multiply_by_bands(Product(a, p.b, p.c, p.diagonal), b, space.a_panel, k > 0)
-            else:
-                table.multiply(a, b, p.c, k > 0)
+            finishes = self.bias != NULL and self.n_slices == 1 and k + self.block_depth >= p.a.cols
+            rows = FINISHED_ROWS if finishes else a.rows
+            for band in range(ceil_div(a.rows, rows)):
+                part = Product(rows_of(a, band * rows, rows), p.b, rows_of(p.c, band * rows, rows), p.diagonal)
+                if self.symmetric or not is_read_in_place(a):
+                    self.multiply_by_bands(part, b, space.a_panel, k > 0)
+                else:
+                    table.multiply(part.a, b, part.c, k > 0)
+                if finishes:
+                    self.finish(part.c, col)
             k += self.block_depth
 
     cdef void multiply_by_bands(self, Product p, Panels b, char* a_panel, bint accumulate) noexcept nogil:
@@ -287,8 +310,11 @@ cdef int sum_rows(Matrix x, char* out, n_jobs) except -1:
     return gemm_of(ones, x, contiguous_matrix(out, 1, x.cols, x.is_double)).multiply(n_jobs)
 
 
-def gemm(a, b, n_jobs):
-    """a @ b, for aligned arrays of one float type, with two axes or more and a matching inner one."""
+def gemm(a, b, n_jobs, out=None, bias=None, Activation activation=<Activation>0):
+    """a @ b, for aligned arrays of one float type, with two axes or more and a matching inner one.
+
+    Any `out` and `bias` are contiguous. An activation needs a bias, and a bias an inner axis that is not empty.
+    """
     cdef Matrix left = matrix_of(a), right = matrix_of(b)
     cdef Gemm job = gemm_of(left, right, contiguous_matrix(NULL, left.rows, right.cols, left.is_double))
     shape = left.rows, right.cols
@@ -297,7 +323,9 @@ def gemm(a, b, n_jobs):
     cdef double n_bytes = <double>job.n_items * left.rows * right.cols * item_bytes(left)
     if n_bytes > 1e6:
         require_memory(n_bytes, "the product")
-    out = np.empty(shape, a.dtype)
+    if out is None:
+        out = np.empty(shape, a.dtype)
+    job.bias, job.activation = <char*>address_of(bias), activation
     if n_bytes and left.cols:
         job.whole.c.data = <char*>address_of(out)
         job.multiply(n_jobs)

@@ -225,6 +225,53 @@ cdef extern from "table.h" namespace "mlk" nogil:
         Size width, pitch
         bint is_by_unit, is_manhattan
 
+    cdef enum Activation:
+        IDENTITY, RELU, LOGISTIC_CURVE, TANH, GELU, GELU_BY_TANH
+
+    cdef enum Operation:
+        ACTIVATE, ACTIVATION_GRADIENT, DROP_OUT, DESCEND, DESCEND_BY_SQUARES, ADAM,
+        ADD_AND_ACTIVATE, RNN_CELL, RNN_GRADIENT, GRU_CELL, GRU_GRADIENT
+
+    cdef struct Mapped:
+        Operation operation
+        Activation activation
+        char* arrays[11]
+        Size count
+        double[9] settings
+        uint64_t key
+        bint is_double
+
+    cdef struct Channels:
+        const char* x
+        const char* dy
+        const char* factors
+        Size first, end, length, n_channels
+        bint are_adjacent, is_double
+
+    cdef struct Normed:
+        const char* x
+        const char* dy
+        const char* weight
+        char* bias
+        char* means
+        char* scales
+        char* out
+        Size width
+        double eps
+        bint is_double
+
+    cdef struct LogTotal:
+        double top, rest
+
+    cdef struct Windows:
+        const char* x
+        char* out
+        int64_t* places
+        Size count, step, rows, cols, row_step, col_step
+        Size first_place, place_step, place_row_step, place_col_step
+        double divisor
+        bint is_double
+
     cdef enum:
         most_block_rows, box_fan, most_streamed_rows, most_band_features, rows_ahead, bin_pitch, strip_units
 
@@ -363,6 +410,13 @@ cdef extern from "table.h" namespace "mlk" nogil:
         ) const
         void score_shadows(const Shadow&, const float* x, Size first, Size end, float* scores) const
         Size list_least(const Shadow&, const float* scores, Size count, float floor, int64_t* out) const
+
+        void map_values(const Mapped&) const
+        void sum_channels(const Channels&, double* sums) const
+        void scale_channels(const Channels&, char* out) const
+        void normalise_row(const Normed&, Size row) const
+        LogTotal softmax_row(const Matrix& x, Size row, double factor, char* out) const
+        void pool_windows(const Windows&) const
 
     const Table* const* usable_tables()
 

@@ -12,6 +12,7 @@ from typing import Any
 SKLEARN = "mlkernels.sklearn._patches"
 # For each of their modules, ours. Its `patch` is given that name.
 PATCHERS = {
+    "torch": "mlkernels.torch._patches",
     "joblib": "mlkernels.dropin.workers",
     **{
         f"sklearn.{part}": SKLEARN for part in ("cluster", "ensemble", "metrics", "mixture", "neighbors", "svm", "tree")

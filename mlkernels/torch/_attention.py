@@ -87,6 +87,21 @@ def is_ours(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_p: flo
     )
 
 
+def served(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout_p: float, is_causal: bool, scale: float | None, gqa: bool
+) -> Tensor | None:
+    """None if the call is torch's."""
+    if is_ours(q, k, v, mask, dropout_p, gqa):
+        options = is_causal, scale, dropout_p, int(torch.randint(2**63 - 1, ())) if dropout_p else 0
+        with contextlib.suppress(TypeError, ValueError):  # torch broadcasts more, and has its own errors
+            if needs_graph(q, k, v):
+                out: Tensor = Attention.apply(q, k, v, mask, options)  # type: ignore[no-untyped-call]
+                return out
+            problem, shape = problem_of(q, k, v, mask, options)
+            return torch.from_numpy(functions.forward(problem, torch.get_num_threads()).reshape(shape)).to(q.dtype)
+    return None
+
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -99,14 +114,8 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     """`torch.nn.functional.scaled_dot_product_attention`. Dropout takes one seed from torch's generator."""
-    if is_ours(query, key, value, attn_mask, dropout_p, enable_gqa):
-        options = is_causal, scale, dropout_p, int(torch.randint(2**63 - 1, ())) if dropout_p else 0
-        with contextlib.suppress(TypeError, ValueError):  # torch broadcasts more, and has its own errors
-            if needs_graph(query, key, value):
-                out: Tensor = Attention.apply(query, key, value, attn_mask, options)  # type: ignore[no-untyped-call]
-                return out
-            problem, shape = problem_of(query, key, value, attn_mask, options)
-            return torch.from_numpy(functions.forward(problem, torch.get_num_threads()).reshape(shape)).to(query.dtype)
+    if (found := served(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)) is not None:
+        return found
     return functional.scaled_dot_product_attention(
         query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
     )

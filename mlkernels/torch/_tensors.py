@@ -1,14 +1,18 @@
 """Which calls our kernels may serve, and how their arrays get there and back."""
 
+import sys
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from .._core._arrays import memory_at
 from .._core.types import Floats
 
 FLOATS = torch.float32, torch.float64
+NUMPY_TYPES: dict[torch.dtype, np.dtype[Any]] = {torch.float32: np.dtype(np.float32), torch.int64: np.dtype(np.int64)}
 
 
 def is_plain(tensor: object, dtype: torch.dtype) -> bool:
@@ -54,3 +58,12 @@ def array_of(tensor: Tensor | None) -> Any:
 
 def tensor_of(array: Floats | None) -> Any:
     return None if array is None else torch.from_numpy(array)
+
+
+def borrowed(tensor: Tensor) -> Any:
+    """An array over a float32 or int64 tensor that the caller holds. Unlike `numpy()`, it leaves that resizable."""
+    dtype, start = NUMPY_TYPES[tensor.dtype], tensor.data_ptr()
+    if tensor.is_contiguous():
+        return np.ndarray(tensor.shape, dtype, memory_at(start, tensor.nbytes))
+    strides = [dtype.itemsize * step for step in tensor.stride()]
+    return np.ndarray(tensor.shape, dtype, memory_at(start, sys.maxsize), 0, strides)

@@ -255,17 +255,24 @@ def transposed_gradients_of(
 def gradients_of(
     dy: Floats, x: Floats, weight: Floats, options: Options, wanted: Sequence[bool], n_jobs: int | None
 ) -> Gradients:
+    gradients = empty_gradients(x, weight, len(weight), wanted)
+    fill_gradients(dy, x, weight, options, gradients, n_jobs)
+    return gradients
+
+
+def fill_gradients(
+    dy: Floats, x: Floats, weight: Floats, options: Options, gradients: Sequence[Floats | None], n_jobs: int | None
+) -> None:
     geometry, shape = fit(x, weight, options)
     if dy.shape != shape:
         raise ValueError(f"grad_output must have the shape of the result, {shape}, not {dy.shape}")
-    dx, dw, db = empty_gradients(x, weight, len(weight), wanted)
+    dx, dw, db = gradients
     if len(x) and dx is not None:
         passes.input_gradient(dy, passes.grouped(weight, options.groups), dx, geometry, n_jobs)
     if len(x) and dw is not None:
         passes.weight_gradient(x, dy, passes.grouped(dw, options.groups), geometry, n_jobs)
     if len(x) and db is not None:
         passes.bias_gradient(dy, db, n_jobs)
-    return dx, dw, db
 
 
 def empty_gradients(x: Floats, weight: Floats, channels: int, wanted: Sequence[bool]) -> Gradients:

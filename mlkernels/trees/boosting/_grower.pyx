@@ -82,7 +82,7 @@ cdef class Grower(Job):
         self.frontier = <int32_t*>allocate(self, self.max_leaves, sizeof(int32_t))
 
         cdef Size i, pitch = round_up(bins.n_slots, 4)
-        self.n_free = min(self.max_leaves, HISTOGRAM_BYTES // (n_growers * pitch * sizeof(Sums)))
+        self.n_free = min(self.max_leaves, HISTOGRAM_BYTES // (n_growers * pitch * <Size>sizeof(Sums)))
         cdef Sums* histograms = <Sums*>allocate(self, (self.n_free + 1) * pitch, sizeof(Sums))
         self.free_histograms = <Histogram*>allocate(self, self.n_free, sizeof(Histogram))
         for i in range(self.n_free):
