@@ -22,6 +22,7 @@ INSTRUCTION_SETS = {
 }
 # Only the multiply-adds that the source asks for are fused: exact distances depend on it.
 FLAGS = ["-std=c++17", "-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+OWN_FLAGS = os.environ.get("MLKERNELS_CSRC_FLAGS", "").split()
 TABLE_MODULE = "mlkernels._core._table"
 
 if sys.platform == "win32":  # MSVC's OpenMP lives beside any other, but csrc/ needs clang's vector types
@@ -86,7 +87,7 @@ class BuildWithTables(build_ext):
         [built] = compiler.object_filenames(sources, output_dir=folder)
         newest_source = max(os.path.getmtime(path) for path in [__file__, *Path("csrc").rglob("*.*")])
         if self.force or not os.path.exists(built) or os.path.getmtime(built) < newest_source:
-            compiler.compile(sources, folder, [("MLK_ISA", instruction_set)], extra_postargs=CSRC_FLAGS + flags)
+            compiler.compile(sources, folder, [("MLK_ISA", instruction_set)], extra_postargs=CSRC_FLAGS + flags + OWN_FLAGS)
         return str(built)
 
 

@@ -25,6 +25,10 @@ LEAST_WEIGHT = 10 * EPSILON  # added to each component's, so that one without ro
 SHARES_AT_ONCE = 2**19
 
 
+class IllDefined(ValueError):
+    """A covariance that cannot be inverted."""
+
+
 class Expectation(NamedTuple):
     """Of some rows under a mixture: their moments by responsibility, and their log-likelihood."""
 
@@ -83,7 +87,7 @@ def maximise(moments: Moments, covariance_type: str, reg_covar: float) -> Estima
     covariances = covariances_of(moments, covariance_type, reg_covar)
     factors = factors_of(covariances, covariance_type)
     if factors is None:
-        raise ValueError(
+        raise IllDefined(
             "a component has an ill-defined empirical covariance: its rows are too few or too alike. "
             "Use fewer components, raise reg_covar, or scale the data"
         )

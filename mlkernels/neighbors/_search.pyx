@@ -160,7 +160,7 @@ cdef class RadiusSearch(Search):
     cdef Found* found
     cdef atomic[Size] bytes_left
 
-    def results(self, radii, int threads):
+    def results(self, radii, bint by_row, int threads):
         """(distances, rows, starts), with all answers end to end, or None if the search was abandoned."""
         cdef Gather gather = Gather.__new__(Gather)
         cdef Size i
@@ -174,7 +174,7 @@ cdef class RadiusSearch(Search):
             starts = np.zeros(self.n_queries + 1, np.int64)
             np.cumsum(found[:, 1], out=starts[1:])
             distances, rows = np.empty(starts[self.n_queries]), np.empty(starts[self.n_queries], np.int64)
-            gather.search, gather.starts = self, <int64_t*>address_of(starts)
+            gather.search, gather.starts, gather.by_row = self, <int64_t*>address_of(starts), by_row
             gather.distances, gather.rows = <double*>address_of(distances), <int64_t*>address_of(rows)
             gather.run(ceil_div(self.n_queries, self.batch_size), threads)
             return distances, rows, starts
@@ -193,20 +193,33 @@ cdef class RadiusSearch(Search):
 
 
 cdef class Gather(Job):
-    """Sorts the answers of a radius search into its outputs."""
+    """Sorts the answers of a radius search into its outputs, by distance or by row."""
 
+    cdef bint by_row
     cdef RadiusSearch search
     cdef const int64_t* starts
     cdef double* distances
     cdef int64_t* rows
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
-        cdef Size i, size = self.search.batch_size
+        cdef Size i, j, size = self.search.batch_size
+        cdef double* distances
+        cdef int64_t* rows
+        cdef double key
         cdef Best best
         for i in range(index * size, min((index + 1) * size, self.search.n_queries)):
             start_nearest(&best, 0, self.search.found[i].items)
             best.count = self.search.found[i].count
-            write_in_order(&best, self.distances + self.starts[i], self.rows + self.starts[i])
+            distances, rows = self.distances + self.starts[i], self.rows + self.starts[i]
+            for j in range(best.count if self.by_row else 0):  # the row becomes the key, and the distance rides along
+                key = best.items[j].row
+                memcpy(&best.items[j].row, &best.items[j].distance, 8)
+                best.items[j].distance = key
+            write_in_order(&best, distances, rows)
+            for j in range(best.count if self.by_row else 0):
+                key = distances[j]
+                memcpy(distances + j, rows + j, 8)
+                rows[j] = <int64_t>key
             if best.count > 4096 and self.stopped(worker):
                 return
 

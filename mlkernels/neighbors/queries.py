@@ -84,18 +84,18 @@ class NeighborIndex:
         return _nearest(self._searcher, queries, k, progress)
 
     def query_radius(
-        self, queries: RowsLike | None, radius: ArrayLike, *, progress: Progress = None
+        self, queries: RowsLike | None, radius: ArrayLike, *, sort_results: bool = True, progress: Progress = None
     ) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
         """(distances, indices) of the rows at distance <= `radius`, which is one number or one per query.
 
-        Each holds one array per query, nearest first. With `queries=None`, each row of `X` is a
-        query and is left out of its own answer.
+        Each holds one array per query, nearest first, or without `sort_results` in the order of `X`.
+        With `queries=None`, each row of `X` is a query and is left out of its own answer.
         """
         points = _as_queries(self._searcher, queries)
         reference = self._searcher.reference
         radii = _as_radii(radius, (points or reference).rows.shape[0], reference.metric.kind)
         with watching(progress, len(radii), "query") as watcher:
-            distances, indices, starts = self._searcher.within(points, radii, watcher)
+            distances, indices, starts = self._searcher.within(points, radii, watcher, not sort_results)
         spans = list(itertools.starmap(slice, itertools.pairwise(starts.tolist())))
         return (
             np.fromiter(map(distances.__getitem__, spans), object, len(spans)),

@@ -45,13 +45,13 @@ class Searcher:
         raise AssertionError("the last engine has no budget")
 
     def within(
-        self, queries: Points | None, radii: Doubles, watcher: Watcher = None
+        self, queries: Points | None, radii: Doubles, watcher: Watcher = None, by_row: bool = False
     ) -> tuple[Doubles, Indices, Indices]:
         """All answers end to end, as distances and rows, and where each query's answer starts."""
         if 32 * len(radii) * self.n_rows > memory_limit() and len(radii) > 128:
             self.require_memory_for_radii(queries or self.reference, radii)
         for search, threads in self.attempts(RadiusSearch, queries, min(TYPICAL_K, self.n_rows), watcher):
-            if found := search.results(radii, threads):
+            if found := search.results(radii, by_row, threads):
                 return found
         raise AssertionError("the last engine has no budget")
 

@@ -174,7 +174,7 @@ def fit(
 
 IS_FINISHED: Requirement = (
     lambda model, *_, **__: model._is_fitted() and not hasattr(model, "_in_fit"),
-    "the model is not fitted yet",
+    "the model is not fitted yet, or is being scored as it grows",
 )
 
 

@@ -58,7 +58,7 @@ def fit(stock: Method, model: Any, X: Any, y: Any = None, sample_weight: Any = N
     n_found = np.count_nonzero(np.bincount(found.labels))
     if n_found < model.n_clusters:
         message = f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({model.n_clusters})."
-        warnings.warn(f"{message} X may have too few distinct rows.", ConvergenceWarning, stacklevel=3)
+        warnings.warn(f"{message} {_private.DUPLICATES}", ConvergenceWarning, stacklevel=3)
     model.cluster_centers_, model.labels_, model.inertia_ = found.centers, found.labels, found.inertia
     model.n_iter_, model._n_features_out = found.n_iter, model.n_clusters
     return model

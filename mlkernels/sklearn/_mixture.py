@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from .._core.checks import as_rows, as_shaped
 from .._core.lapack import one_blas_thread
 from .._core.types import Doubles, Rows
-from ..cluster.em import LEAST_WEIGHT, Estimate, Run, Sample, maximise
+from ..cluster.em import LEAST_WEIGHT, Estimate, IllDefined, Run, Sample, maximise
 from ..cluster.gaussians import Gaussians, covariance_shape, has_matrices
 from ..neighbors.metrics import METRICS, as_points
 from . import _private
@@ -81,12 +81,13 @@ def fit(stock: Method, model: Any, X: Any, y: Any = None) -> Any:
         )
     model._check_parameters(X, xp=_private.namespace_of(X)[0])
     points = as_points(X, "X", METRICS["euclidean"], None)
-    (gaussians, covariances), bounds, converged = best_run(
-        model, Sample(points, None, model.n_components, model.covariance_type, None)
-    )
+    sample = Sample(points, None, model.n_components, model.covariance_type, None)
+    try:
+        (gaussians, covariances), bounds, converged = best_run(model, sample)
+    except IllDefined:
+        raise ValueError(_private.ILL_DEFINED) from None
     if bounds and not converged:
-        message = "Best performing initialization did not converge. Raise max_iter or tol, or try other starts."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(_private.UNCONVERGED, ConvergenceWarning, stacklevel=3)
 
     # float32 input gives float32 parameters, unless variances or their inverses would not fit.
     dtype = X.dtype if max(points.largest, abs(gaussians.factors).max()) < 1e17 else np.float64

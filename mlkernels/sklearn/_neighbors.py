@@ -102,7 +102,8 @@ def radius_neighbors(
 ) -> Any:
     if sort_results and not return_distance:
         return stock(model, X, radius, return_distance, sort_results)  # which refuses
-    found = index_of(model).query_radius(queries_of(model, X), model.radius if radius is None else radius)
+    radius = model.radius if radius is None else radius
+    found = index_of(model).query_radius(queries_of(model, X), radius, sort_results=sort_results)
     return found if return_distance else found[1]
 
 
@@ -111,7 +112,7 @@ def ballots(model: Any, X: Any) -> list[tuple[Any, Any, Doubles | None]]:
     distances, indices = model.kneighbors(X)
     weights = _private.neighbor_weights(distances, model.weights)
     if weights is not None and not np.any(weights, axis=1).all():
-        raise ValueError("All neighbors of some sample is getting zero weights; `weights` must give one a vote")
+        raise ValueError(_private.NO_VOTES)
     if not model.outputs_2d_:
         return [(model.classes_, model._y[indices], weights)]
     return [(classes, labels[indices], weights) for classes, labels in zip(model.classes_, model._y.T, strict=True)]

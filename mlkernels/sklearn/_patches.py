@@ -29,11 +29,11 @@ def table() -> str:
         for module in modules:
             importlib.import_module(f".{module}", __package__)
     methods: dict[tuple[str, str], list[str]] = {}
-    for owner, attribute, method, title in sorted(DECLARED, key=lambda each: each.method.fast.__module__):
+    for owner, attribute, method, title in sorted(DECLARED, key=lambda each: (each.method.fast.__module__, each.title)):
         reasons = "; ".join(
             reason for holds, reason in method.requirements if (holds, reason) not in GENERAL and "fitted" not in reason
         )
-        methods.setdefault((title, reasons), []).extend([f"`{attribute}`"] * isinstance(owner, type))
+        methods.setdefault((title, reasons), []).extend([f"`{attribute.lstrip('_')}`"] * isinstance(owner, type))
     rows: dict[tuple[str, str], list[str]] = {}
     for (title, reasons), names in methods.items():
         rows.setdefault((", ".join(names), reasons), []).append(f"`{title}`")

@@ -10,6 +10,22 @@ from .._core.exports import on_first_use
 TESTED_VERSIONS = (1, 9), (1, 9)  # the first and the last
 IS_TESTED = TESTED_VERSIONS[0] <= tuple(map(int, sklearn.__version__.split(".")[:2])) <= TESTED_VERSIONS[1]
 
+# Programs filter warnings, and tell errors apart, by their text. So these are scikit-learn's, word for word.
+DUPLICATES = "Possibly due to duplicate points in X."
+NO_VOTES = (
+    "All neighbors of some sample is getting zero weights. "
+    "Please modify 'weights' to avoid this case if you are using a user-defined function."
+)
+UNCONVERGED = (
+    "Best performing initialization did not converge. "
+    "Try different init parameters, or increase max_iter, tol, or check for degenerate data."
+)
+ILL_DEFINED = (
+    "Fitting the mixture model failed because some components have ill-defined empirical covariance (for instance "
+    "caused by singleton or collapsed samples). Try to decrease the number of components, increase reg_covar, or "
+    "scale the input data."
+)
+
 # Under any other version every call goes to scikit-learn, and these are never looked for.
 _HOMES = {
     **dict.fromkeys(["NeighborsBase", "KNeighborsMixin", "RadiusNeighborsMixin"], "sklearn.neighbors._base"),

@@ -1,5 +1,6 @@
 """DecisionTreeClassifier and DecisionTreeRegressor, and what forests share with them."""
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,9 @@ def fill(model: Any, grown: Grown, n_features: int, limits: Limits, classes: lis
 @requires(*GROWABLE)
 def fit(stock: Method, model: Any, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Any:
     model._validate_params()
-    seed = check_random_state(model.random_state).randint(2**31 - 1)
+    # An integer is the seed itself, as it is for a forest's tree.
+    is_seed = isinstance(model.random_state, numbers.Integral)
+    seed = int(model.random_state) if is_seed else check_random_state(model.random_state).randint(2**31 - 1)
     if check_input:
         checks = (
             {"dtype": np.float32, "accept_sparse": "csc", "ensure_all_finite": False},

@@ -68,7 +68,8 @@ def attention(
     found = None if is_causal and mask is not None else _attention.served(q, k, v, mask, dropout_p, is_causal, scale, enable_gqa)
     if found is None:
         raise Declined("the mask needs a gradient, or the batches broadcast")
-    return found
+    # Programs take views of it, so it is laid out as torch's would be: like q from its fused kernel, or else in order.
+    return found if q.dim() == 4 and q.size(3) == v.size(3) and not dropout_p else found.contiguous()
 
 
 def tensors_of(arrays: Any) -> list[Any]:

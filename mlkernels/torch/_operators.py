@@ -43,13 +43,13 @@ def empty_like(x: Any) -> tuple[Tensor, Any]:
     return empty(x.shape, not x.flags.c_contiguous)
 
 
-def values_over(least: int, place: int = 0) -> Any:
-    return lambda *args, **_: args[place].numel() / least
+def values_over(least: int) -> Any:
+    return lambda *args, **_: args[0].numel() / least
 
 
 def product_size(a: Tensor, b: Tensor) -> float:
     """A product with few rows is limited by reading b."""
-    return b.numel() * (a.size(-2) + 8) / 1.5e6
+    return b.numel() * max(a.size(-2), 40) / 1.6e7
 
 
 def multiplied(a: Tensor, b: Tensor, bias: Tensor | None, n_axes: int, activation: str = "identity") -> Tensor:
@@ -127,42 +127,25 @@ def convolve_backward(dy: Tensor, x: Tensor, weight: Tensor, _: Any, *arguments:
     return tuple(tensor for tensor, _ in results)
 
 
-def per_channel(x: Any, *arrays: Any) -> None:
-    if x.ndim < 2 or x.size == x.shape[1] or any(each is not None and each.shape != x.shape[1:2] for each in arrays):
-        raise ValueError
-
-
 def filled(values: Any) -> Tensor:
     tensor, array = empty(values.shape)
     array[...] = values
     return tensor
 
 
-@route("native_batch_norm", values_over(60_000))
+@route("native_batch_norm", lambda x, *arguments: arguments[4] and x.numel() / 100_000)
 def batch_norm(input: Tensor, *arguments: Any) -> Any:
-    (x, weight, bias, *running), (training, momentum, eps) = arrays_of(input, *arguments[:4]), arguments[4:]
-    per_channel(x, weight, bias, *running)
+    """In training. torch's own evaluation and gradient already run at the rate of memory."""
+    x, *others = _, weight, bias, *running = arrays_of(input, *arguments[:4])
+    if x.size == x.shape[1] or any(each is not None and each.shape != x.shape[1:2] for each in others):
+        raise ValueError
     if (running[0] is None) != (running[1] is None):
         raise ValueError
     result, out = empty_like(x)
     with np.errstate(all="ignore"):
         affine = 1 if weight is None else weight, 0 if bias is None else bias
-        used = Batch(x, out, threads()).normalise(running, *affine, training, momentum, eps)
-    return result, *(filled(each) if training else input.new_empty(0) for each in used)
-
-
-@route("native_batch_norm_backward", values_over(40_000))
-def batch_norm_backward(grad: Tensor, input: Tensor, scales: Tensor | None, *arguments: Any) -> Any:
-    training, eps, wanted = arguments[4:]
-    dy, x, weight, mean, spread = arrays_of(grad, input, scales, *(arguments[2:4] if training else arguments[:2]))
-    per_channel(x, weight, mean, spread)
-    if dy.shape != x.shape:
-        raise ValueError
-    result, dx = empty_like(x)
-    with np.errstate(all="ignore"):
-        scale = spread if training else 1 / np.sqrt(spread + eps)
-        found = Batch(x, dx, threads()).differentiate(dy, mean, scale, 1 if weight is None else weight, training)
-    return tuple(each if is_wanted else None for each, is_wanted in zip((result, *map(filled, found)), wanted, strict=True))
+        used = Batch(x, out, threads()).normalise(running, *affine, *arguments[4:])
+    return result, *map(filled, used)
 
 
 def as_rows(x: Any, shape: Any, weight: Any) -> tuple[Any, Any]:
@@ -172,7 +155,7 @@ def as_rows(x: Any, shape: Any, weight: Any) -> tuple[Any, Any]:
     return stored(x, False).reshape(-1, weight.size), weight
 
 
-@route("native_layer_norm_backward", values_over(60_000))
+@route("native_layer_norm_backward", values_over(1_500_000))
 def layer_norm_backward(grad: Tensor, input: Tensor, shape: Any, *arguments: Any) -> Any:
     dy, x, means, scales, weight = arrays_of(grad, input, *arguments[:3])
     (rows, weight), (result, dx) = as_rows(x, shape, weight), empty(x.shape)
@@ -182,7 +165,7 @@ def layer_norm_backward(grad: Tensor, input: Tensor, shape: Any, *arguments: Any
     return tuple(each if wanted else None for each, wanted in zip((result, *map(filled, found)), arguments[4], strict=True))
 
 
-@route("native_layer_norm", values_over(60_000))
+@route("native_layer_norm", values_over(1_500_000))
 def layer_norm(input: Tensor, shape: Any, scales: Tensor | None, offsets: Tensor | None, eps: float) -> Any:
     x, weight, bias = arrays_of(input, scales, offsets)
     (rows, weight), each_row = as_rows(x, shape, weight), (*x.shape[: -len(shape)], *[1] * len(shape))
@@ -197,7 +180,7 @@ def window_of(x: Tensor, taps: Any, stride: Any = None, padding: Any = 0, dilati
     return as_window(taps, stride or None, padding, dilation)
 
 
-@route("max_pool2d_with_indices", values_over(15_000))
+@route("max_pool2d_with_indices", lambda x, *_: x.numel() / (40_000 if x.is_contiguous() else 400_000))
 def max_pool(x: Tensor, *arguments: Any) -> Any:
     window, [images], is_last = window_of(x, *arguments), arrays_of(x), prefers_last(x)
     shape = window.shape_for(images.shape)
@@ -206,7 +189,7 @@ def max_pool(x: Tensor, *arguments: Any) -> Any:
     return results
 
 
-@route("avg_pool2d", values_over(30_000))
+@route("avg_pool2d", lambda x, *_: x.is_contiguous() and x.numel() / 50_000)
 def avg_pool(x: Tensor, taps: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False, counts_padding: bool = True) -> Tensor:
     window, [images] = window_of(x, taps, stride, padding, 1, ceil_mode), arrays_of(x)
     result, out = empty(window.shape_for(images.shape), prefers_last(x))
@@ -223,16 +206,16 @@ def activated(name: str, input: Tensor, grad: Tensor | None = None) -> Tensor:
     return result
 
 
-@route("gelu", values_over(40_000))
+@route("gelu", values_over(1_500_000))
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     return activated(gelu_named(approximate), x)
 
 
-@route("gelu_backward", values_over(30_000))
+@route("gelu_backward", values_over(60_000))
 def gelu_backward(dy: Tensor, x: Tensor, *, approximate: str = "none") -> Tensor:
     return activated(gelu_named(approximate), x, dy)
 
 
-@route("tanh", values_over(30_000))
+@route("tanh", values_over(20_000))
 def tanh(x: Tensor) -> Tensor:
     return activated("tanh", x)

@@ -1,5 +1,7 @@
 """What `install` does to torch: it opens the routes, and fuses Adam's step, which is a loop in Python."""
 
+import ctypes
+import platform
 import sys
 from typing import Any
 
@@ -13,10 +15,20 @@ from ._operators import arrays_of
 from ._routing import open_all
 from ._tensors import can_serve
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 UNUSUAL = "amsgrad", "maximize", "capturable", "differentiable", "has_complex"
 
 
+def keep_freed_memory() -> None:
+    """glibc gives a step's tensors back to the system, and the next step spends a fifth of its time on page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it would reach by itself
+        mallopt(M_TRIM_THRESHOLD, 512 << 20)
+
+
 def patch(name: str) -> None:
+    keep_freed_memory()
     open_all()
     adam = sys.modules["torch.optim.adam"]
     stock = adam._single_tensor_adam

@@ -59,6 +59,8 @@ class Route:
                 size = self.size(*args, **kwargs)
                 if not size >= 1:
                     raise Declined(SMALL)
+                if torch._C._is_tracing():
+                    raise Declined("torch is tracing")
                 result = self.serve(*args, **kwargs)
             except Declined as declined:
                 reason = str(declined)

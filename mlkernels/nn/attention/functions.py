@@ -160,8 +160,11 @@ def order_of(x: np.ndarray[Any, Any]) -> tuple[int, int, int, int]:
 
 
 def empty_output(problem: Problem) -> Floats:
-    q, order = problem.q, order_of(problem.q)
-    return aligned_empty((len(q), q.shape[order[1]], q.shape[order[2]], problem.v.shape[3]), q.dtype).transpose(order)
+    """With its axes in the order that those of q have in memory, as torch's is."""
+    q = problem.q
+    order = [0, 1, 2, 3] if q.flags.c_contiguous else [*sorted(range(3), key=lambda axis: -abs(q.strides[axis])), 3]
+    shape = *(q.shape[axis] for axis in order[:3]), problem.v.shape[3]
+    return aligned_empty(shape, q.dtype).transpose([order.index(axis) for axis in range(4)])
 
 
 def forward(problem: Problem, n_jobs: int | None) -> Floats:
