@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The tests that depend on the instruction set.
-KERNEL_TESTS := tests/core/test_matmul.py tests/neighbors tests/cluster tests/nn tests/prototypes tests/svm tests/trees
+KERNEL_TESTS := tests/core/test_matmul.py tests/neighbors tests/cluster tests/linear_models tests/nn tests/prototypes tests/svm tests/trees
 OTHER_SETS = $(shell $(BIN)/python -c "from mlkernels._core._table import *; \
 	print(*(name for name in USABLE_INSTRUCTION_SETS if name != INSTRUCTION_SET))")
 

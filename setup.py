@@ -87,7 +87,9 @@ class BuildWithTables(build_ext):
         [built] = compiler.object_filenames(sources, output_dir=folder)
         newest_source = max(os.path.getmtime(path) for path in [__file__, *Path("csrc").rglob("*.*")])
         if self.force or not os.path.exists(built) or os.path.getmtime(built) < newest_source:
-            compiler.compile(sources, folder, [("MLK_ISA", instruction_set)], extra_postargs=CSRC_FLAGS + flags + OWN_FLAGS)
+            compiler.compile(
+                sources, folder, [("MLK_ISA", instruction_set)], extra_postargs=CSRC_FLAGS + flags + OWN_FLAGS
+            )
         return str(built)
 
 

@@ -58,3 +58,13 @@ def test_torch():
 
 def test_tiny_tensors():
     race({"tiny_tensors": 0}, [OURS, STOCK])
+
+
+@pytest.mark.parametrize("name", ["model_selection", "retrieval", "generative", "language_model", "reinforcement"])
+def test_examples(name, tmp_path):
+    seconds = []
+    for launcher in OURS, STOCK:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, *launcher, f"examples/{name}.py", "--plots", tmp_path], cwd=ROOT, check=True)
+        seconds.append(time.perf_counter() - start)
+    print(f"| {name} | {duration(seconds[0])} | {duration(seconds[1])} | {seconds[1] / seconds[0]:.2f} |")

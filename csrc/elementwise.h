@@ -59,7 +59,8 @@ MLK_INLINE void with_activation(Activation activation, Body body) {
     switch (activation) {
         case IDENTITY: return body([](V x) MLK_LAMBDA { return x; }, [](V, V dy) MLK_LAMBDA { return dy; });
         case RELU:
-            return body([](V x) MLK_LAMBDA { return x <= 0 ? V{} : x; }, [](V x, V dy) MLK_LAMBDA { return x <= 0 ? V{} : dy; });
+            return body([](V x) MLK_LAMBDA { return x <= 0 ? V{} : x; },
+                        [](V x, V dy) MLK_LAMBDA { return x <= 0 ? V{} : dy; });
         case LOGISTIC_CURVE:
             return body([](V x) MLK_LAMBDA { return sigmoid(x); }, [](V x, V dy) MLK_LAMBDA {
                 const V lesser = sigmoid(-abs(x));
@@ -71,15 +72,17 @@ MLK_INLINE void with_activation(Activation activation, Body body) {
                 return 4 * dy * lesser * (1 - lesser);
             });
         case GELU:
-            return body([](V x) MLK_LAMBDA { return x * normal_below(x, exp(T(-0.5) * x * x)); }, [=](V x, V dy) MLK_LAMBDA {
-                const V bell = exp(T(-0.5) * x * x);
-                return dy * (normal_below(x, bell) + x * bell_height * bell);
-            });
+            return body([](V x) MLK_LAMBDA { return x * normal_below(x, exp(T(-0.5) * x * x)); },
+                        [=](V x, V dy) MLK_LAMBDA {
+                            const V bell = exp(T(-0.5) * x * x);
+                            return dy * (normal_below(x, bell) + x * bell_height * bell);
+                        });
         case GELU_BY_TANH:
-            return body([=](V x) MLK_LAMBDA { return x * sigmoid(x * (linear + cubic * x * x)); }, [=](V x, V dy) MLK_LAMBDA {
-                const V gate = sigmoid(x * (linear + cubic * x * x));
-                return dy * (gate + gate * (1 - gate) * x * (linear + 3 * cubic * x * x));
-            });
+            return body([=](V x) MLK_LAMBDA { return x * sigmoid(x * (linear + cubic * x * x)); },
+                        [=](V x, V dy) MLK_LAMBDA {
+                            const V gate = sigmoid(x * (linear + cubic * x * x));
+                            return dy * (gate + gate * (1 - gate) * x * (linear + 3 * cubic * x * x));
+                        });
     }
 }
 
@@ -102,7 +105,8 @@ MLK_INLINE void drop_out(const Mapped& m) {
 template <class T>
 void map_as(const Mapped m) {
     using V = Vector<T>;
-    // An optimiser's settings. The gradient gains `decay` times the parameter, and the parameter keeps `kept` of itself.
+    // An optimiser's settings. The gradient gains `decay` times the parameter, and the parameter keeps `kept` of
+    // itself.
     const T rate = m.settings[0], decay = m.settings[1], kept = m.settings[2], eps = m.settings[3];
     const T momentum = m.settings[4], push = m.settings[5], memory = m.settings[6], intake = m.settings[7];
     const T correction = m.settings[8];
@@ -124,13 +128,15 @@ void map_as(const Mapped m) {
             return map_arrays<T, 2, 2, 3>(m, [](auto& v) MLK_LAMBDA { v[2] = tanh(v[0] + v[1]); });
         case RNN_GRADIENT:  // dy, the next state, the carry; the gradient of either term
             return map_arrays<T, 3, 3, 4>(m, [](auto& v) MLK_LAMBDA { v[3] = (v[0] + v[2]) * (1 - v[1] * v[1]); });
-        case GRU_CELL:  // the state, its three terms; the input's three, which become gates; the next state, its third term
+        case GRU_CELL:  // the state, its three terms; the input's three, which become gates; the next state, its third
+                        // term
             return map_arrays<T, 7, 4, 9>(m, [](auto& v) MLK_LAMBDA {
                 const V reset = v[4] = sigmoid(v[4] + v[1]), update = v[5] = sigmoid(v[5] + v[2]);
                 const V fresh = v[6] = tanh(v[6] + reset * v[3]);
                 v[7] = fresh + update * (v[0] - fresh), v[8] = v[3];
             });
-        case GRU_GRADIENT:  // dy, the state, its third term, the gates; the carry; the gradients of the four distinct terms
+        case GRU_GRADIENT:  // dy, the state, its third term, the gates; the carry; the gradients of the four distinct
+                            // terms
             return map_arrays<T, 7, 6, 11>(m, [](auto& v) MLK_LAMBDA {
                 const V dh = v[0] + v[6], reset = v[3], update = v[4], fresh = v[5];
                 const V d_fresh = v[10] = dh * (1 - update) * (1 - fresh * fresh);

@@ -47,7 +47,8 @@ void sum_channels(const Channels& any, double* sums) {
             const Size start = line * c.length, channel = line % c.n_channels;
             Doubles plain{}, product{};
             for_vectors<lanes<double>>(c.length, [&](Size j, Size n) MLK_LAMBDA {
-                const Doubles shift = c.are_adjacent ? load_as<double>(shifts + j, n) : broadcast<double>(shifts[channel]);
+                const Doubles shift =
+                    c.are_adjacent ? load_as<double>(shifts + j, n) : broadcast<double>(shifts[channel]);
                 Doubles apart = load_as<double>(x + start + j, n) - shift;
                 if (n < lanes<double>) apart = lane_numbers<double>() < double(n) ? apart : Doubles{};
                 const Doubles u = dy ? load_as<double>(dy + start + j, n) : apart;
@@ -75,13 +76,15 @@ void scale_channels(const Channels& any, char* any_out) {
             const Size start = line * c.length, channel = line % c.n_channels;
             const auto scale = [&](auto factor) MLK_LAMBDA {
                 for_vectors<lanes<T>>(c.length, [&](Size j, Size n) MLK_LAMBDA {
-                    const auto y = multiply_add(load(x + start + j, n) - factor(0, j, n), factor(1, j, n), factor(2, j, n));
+                    const auto y =
+                        multiply_add(load(x + start + j, n) - factor(0, j, n), factor(1, j, n), factor(2, j, n));
                     store(out + start + j, dy ? multiply_add(load(dy + start + j, n), factor(3, j, n), y) : y, n);
                 });
             };
             T own[4];
             MLK_UNROLL for (int k = 0; k < 4; ++k) own[k] = factors[k * c.n_channels + channel];
-            if (c.are_adjacent) scale([&](int k, Size j, Size n) MLK_LAMBDA { return load(factors + k * c.n_channels + j, n); });
+            if (c.are_adjacent)
+                scale([&](int k, Size j, Size n) MLK_LAMBDA { return load(factors + k * c.n_channels + j, n); });
             else scale([&](int k, Size, Size) MLK_LAMBDA { return broadcast(own[k]); });
         }
     });
@@ -114,7 +117,9 @@ void normalise_as(const Normed r, Size row) {
 }
 
 // Layer norm of one row. With a dy it is the gradient, and `bias` gains those of the weight and then the bias.
-void normalise_row(const Normed& rows, Size row) { (rows.is_double ? normalise_as<double> : normalise_as<float>)(rows, row); }
+void normalise_row(const Normed& rows, Size row) {
+    (rows.is_double ? normalise_as<double> : normalise_as<float>)(rows, row);
+}
 
 // The log of the sum of e^x over one row. Any `out` gets factor * softmax.
 LogTotal softmax_row(const Matrix& any_x, Size row, double factor, char* any_out) {
@@ -135,7 +140,8 @@ LogTotal softmax_row(const Matrix& any_x, Size row, double factor, char* any_out
         });
         const double total = reduce<V, add>(sums);
         const T scale = factor / total;
-        for_vectors<lanes<T>>(out ? count : 0, [&](Size j, Size n) MLK_LAMBDA { store(out + j, load(out + j, n) * scale, n); });
+        for_vectors<lanes<T>>(out ? count : 0,
+                              [&](Size j, Size n) MLK_LAMBDA { store(out + j, load(out + j, n) * scale, n); });
         return LogTotal{top, __builtin_log(total)};
     });
 }

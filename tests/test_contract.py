@@ -36,6 +36,8 @@ LONG_CALLS = {
     "online SOM": lambda: mlkernels.fit_som(ROWS, (300, 300), algorithm="online"),
     "LVQ": lambda: mlkernels.fit_lvq(ROWS, NOISE, 200, init="sample", max_iter=10**4),
     "GMLVQ": lambda: mlkernels.fit_lvq(ROWS.reshape(-1, 960), NOISE[:5000], algorithm="gmlvq"),
+    "logistic regression": lambda: mlkernels.fit_linear(ROWS, np.arange(200_000) % 5000, tol=0),
+    "perceptron": lambda: mlkernels.fit_linear(ROWS, NOISE, "perceptron", max_iter=10**6),
     "convolution": lambda: mlkernels.conv2d_backward(
         IMAGES, IMAGES, np.ones((512, 512, 7, 7), "f"), padding=3, output_mask=(0, 1, 0)
     ),
@@ -52,6 +54,7 @@ SHORT_CALLS = {
     "boosting": lambda: mlkernels.fit_boosting(X, y, max_iter=5).predict_proba(X),
     "SOM": lambda: mlkernels.fit_som(X, (5, 5)).centers,
     "LVQ": lambda: mlkernels.fit_lvq(X, y, 3, random_state=0).prototypes,
+    "logistic regression": lambda: mlkernels.fit_linear(X, y).coef,
     "convolution": lambda: LAYER(X.reshape(1, 24, 30, 50)),
     "attention": lambda: mlkernels.attention(X, X, X),
 }

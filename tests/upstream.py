@@ -23,7 +23,9 @@ EXPECTED = {
         r"test_svm_with_infinite_C\[42-inf.-SVR-.*",
     ],
     "the overflow is refused before the work, in other words": ["test_svc_nonfinite_params.*"],
-    "a component of one row has a variance of exactly 0, not of rounding": ["test_gaussian_mixture_setting_best_params"],
+    "a component of one row has a variance of exactly 0, not of rounding": [
+        "test_gaussian_mixture_setting_best_params"
+    ],
     "expects a failure that does not happen here": ["test_huge_allocations", "test_predict_sparse_ball_kd_tree.*"],
     "looks at private steps that are not taken here": [
         r"test_auto_algorithm\[.*-kd_tree\]",

@@ -42,8 +42,8 @@ def maps():
 
 
 def classifiers():
-    for fit in mlkernels.fit_svc, mlkernels.fit_tree, mlkernels.fit_forest, mlkernels.fit_boosting, mlkernels.fit_lvq:
-        assert_array_equal(fit(X[:400], y[:400]).predict(MEANS), [0, 1, 2])
+    for family in "svc", "tree", "forest", "boosting", "lvq", "linear":
+        assert_array_equal(getattr(mlkernels, f"fit_{family}")(X[:400], y[:400]).predict(MEANS), [0, 1, 2])
 
 
 def networks():
@@ -51,6 +51,7 @@ def networks():
     expected = [correlate(image, each, "valid")[0] for each in filters]
     assert_allclose(mlkernels.conv2d(image.astype("f"), filters.astype("f")), expected, atol=2e-3)
     assert_allclose(mlkernels.attention(X[:200], X, X), softmax(X[:200] @ X.T / 32**0.5, axis=1) @ X, atol=1e-10)
+    assert_allclose(mlkernels.linear(X, MEANS, activation="tanh"), np.tanh(X @ MEANS.T), atol=1e-12)
     assert_allclose(mlkernels.matmul(X.T, X), X.T @ X, atol=1e-8)
 
 

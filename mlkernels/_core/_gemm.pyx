@@ -101,7 +101,7 @@ cdef class Gemm(Job):
         cdef Product p = self.whole
         cdef Size depth = p.a.cols
         cdef bint along_sum = p.a.col_step == 1 and p.b.row_step == 1 and depth * item_bytes(p.a) >= 64
-        if p.c.cols == 1 and self.bias == NULL and (along_sum or p.a.row_step == 1):  # one column is one row, transposed
+        if p.c.cols == 1 and self.bias == NULL and (along_sum or p.a.row_step == 1):  # one row, transposed
             p = self.whole = Product(transposed(p.b), transposed(p.a), transposed(p.c), 0)
         if along_sum and p.c.rows <= (12 if depth >= 256 else 2):
             self.route = DOTS

@@ -179,6 +179,10 @@ def as_weights(value: Any, n_rows: int, name: str = "sample_weight") -> Doubles 
     return weights.astype(FLOAT64, copy=False)
 
 
+def mean_one(weights: Doubles | None) -> Doubles | None:
+    return None if weights is None else weights / weights.mean()
+
+
 def as_classes(value: Any, name: str, n_rows: int) -> tuple[np.ndarray[Any, Any], Indices]:
     """The distinct labels in order, and each row's place among them."""
     labels = as_array(value, name)

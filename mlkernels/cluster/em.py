@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core._jobs import threads_for, together
 from .._core.machine import require_memory
-from .._core.types import Doubles, Indices
+from .._core.types import Doubles, Indices, Labels
 from ..neighbors.metrics import Points
 from ._gaussians import Pass
 from .gaussians import Gaussians, factors_of, has_matrices
@@ -106,16 +106,14 @@ def covariances_of(moments: Moments, covariance_type: str, reg_covar: float) -> 
 
 
 class Sample:
-    """Rows in this process."""
+    """Rows in this process. The weights of all rows, here or elsewhere, average 1."""
 
     def __init__(
         self, points: Points, weights: Doubles | None, k: int, covariance_type: str, n_jobs: int | None
     ) -> None:
         self.n_rows, d = points.rows.shape
-        if k > self.n_rows:
-            raise ValueError(f"n_components is {k}, but X has only {self.n_rows} rows")
         self.points, self.k, self.covariance_type, self.n_jobs = points, k, covariance_type, n_jobs
-        self.weights = None if weights is None else weights / weights.mean()
+        self.weights = weights
         self.scatter_shape = {"full": (k, d, d), "tied": (1, d, d)}.get(covariance_type, (k, d))
         require_memory(8 * 8 * math.prod(self.scatter_shape), f"fitting {covariance_type} covariances")
         require_finite_sums(points, self.weights, points.largest, "X")
@@ -164,11 +162,11 @@ class Sample:
                 np.ones(self.k), means, self.spread_without(chosen) if is_tied else np.zeros(self.scatter_shape)
             )
         model = problem.best_run([means], problem.tolerance(1e-4))
+        return self.moments_of_clusters(model.labels, model.centers.astype(np.float64))
+
+    def moments_of_clusters(self, labels: Labels, centres: Doubles) -> Moments:
         components = np.arange(self.k, dtype=np.int32)
-        return self.moments_of(
-            lambda rows: (model.labels[rows.start : rows.stop, None] == components).astype(np.float64),
-            model.centers.astype(np.float64),
-        )
+        return self.moments_of(lambda rows: 1.0 * (labels[rows.start : rows.stop, None] == components), centres)
 
     def spread_without(self, chosen: Indices) -> Doubles:
         """scikit-learn's tied start: the others' scatter about the origin, unless rounding would drown it."""

@@ -50,15 +50,19 @@ class Shard:
         return self.census()
 
     def refill(self, clusters: Indices) -> Census:
-        costs = self.assignment.costs()
-        for factors in self.weights, self.winners.row_scales:
-            if factors is not None:  # a row with no weight, or no direction, could not hold a centre
-                costs[factors == 0] = 0
-        least = max(np.partition(costs, -len(clusters))[-len(clusters)], self.least_real_cost())
-        rows = np.flatnonzero(costs >= least)
-        rows = rows[np.argsort(-costs[rows], kind="stable")[: len(clusters)]]
+        rows = self.furthest(len(clusters))[0]
         self.assignment.move(rows, clusters[: len(rows)])
         return self.census()
+
+    def furthest(self, count: int) -> tuple[Indices, Doubles]:
+        """Up to this many rows that could hold a centre, and their costs, highest first."""
+        costs, count = self.assignment.costs(), min(count, len(self.assignment.labels))
+        for factors in self.weights, self.winners.row_scales:
+            if factors is not None:  # a row with no weight, or no direction, could not
+                costs[factors == 0] = 0
+        rows = np.flatnonzero(costs >= max(np.partition(costs, -count)[-count], self.least_real_cost()))
+        rows = rows[np.argsort(-costs[rows], kind="stable")[:count]]
+        return rows, costs[rows]
 
     def census(self) -> Census:
         weights, means, scatters, moved = self.tally.update(self.assignment.labels, self.winners.centres)

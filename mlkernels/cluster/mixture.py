@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._core.checks import as_choice, as_count, as_number, as_random_state, as_rows, as_shaped, as_weights
+from .._core.checks import as_choice, as_count, as_number, as_random_state, as_rows, as_shaped, as_weights, mean_one
 from .._core.lapack import one_blas_thread
 from .._core.machine import require_memory
 from .._core.progress import watching
@@ -106,6 +106,11 @@ class MixtureModel(Model):
             f"<MixtureModel of {len(self.means)} {self.covariance_type} Gaussians in {self.means.shape[1]} dimensions>"
         )
 
+    def _as_start(self, kind: str, k: int, width: int) -> Estimate:
+        if (self.covariance_type, *self.means.shape) != (kind, k, width):
+            raise ValueError(f"init must have {k} {kind} components of width {width}, but is {self}")
+        return Estimate(self._gaussians, self.covariances)
+
     def _rows(self, X: RowsLike, n_jobs: int | None) -> Rows:
         return as_rows(X, "X", width=self.means.shape[1], n_jobs=n_jobs)[0]
 
@@ -168,12 +173,12 @@ def gaussian_mixture(
     if covariance_type is None:
         covariance_type = init.covariance_type if isinstance(init, MixtureModel) else "full"
     kind = as_choice(covariance_type, "covariance_type", COVARIANCE_TYPES)
-    sample = Sample(points, as_weights(sample_weight, points.rows.shape[0]), k, kind, n_jobs)
+    if k > points.rows.shape[0]:
+        raise ValueError(f"n_components is {k}, but X has only {points.rows.shape[0]} rows")
+    sample = Sample(points, mean_one(as_weights(sample_weight, points.rows.shape[0])), k, kind, n_jobs)
 
     if isinstance(init, MixtureModel):
-        if (init.covariance_type, *init.means.shape) != (kind, k, points.rows.shape[1]):
-            raise ValueError(f"init must have {k} {kind} components of width {points.rows.shape[1]}, but is {init}")
-        starts: Iterable[Estimate] = [Estimate(init._gaussians, init.covariances)]
+        starts: Iterable[Estimate] = [init._as_start(kind, k, points.rows.shape[1])]
         n_init = 1
     else:
         method, random = as_choice(init, "init", STARTS), as_random_state(random_state)

@@ -9,14 +9,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-SKLEARN = "mlkernels.sklearn._patches"
+SKLEARN = "cluster", "decomposition", "ensemble", "linear_model", "metrics", "mixture", "neighbors", "svm", "tree"
 # For each of their modules, ours. Its `patch` is given that name.
 PATCHERS = {
-    "torch": "mlkernels.torch._patches",
     "joblib": "mlkernels.dropin.workers",
-    **{
-        f"sklearn.{part}": SKLEARN for part in ("cluster", "ensemble", "metrics", "mixture", "neighbors", "svm", "tree")
-    },
+    "torch": "mlkernels.torch._patches",
+    **{f"sklearn.{part}": "mlkernels.sklearn._patches" for part in SKLEARN},
 }
 
 undoing = ExitStack()

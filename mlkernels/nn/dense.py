@@ -22,12 +22,19 @@ REDUCTIONS = "mean", "sum", "none"
 def as_layer(x: ArrayLike, weight: ArrayLike, activation: str | None) -> tuple[Floats, Floats, str]:
     inputs, weights = in_common_type(as_floats(x, "x"), as_floats(weight, "weight"))
     if weights.ndim != 2 or inputs.shape[-1:] != weights.shape[1:] or not weights.size:
-        raise ValueError(f"x must be (..., n) and weight (outputs, n), but their shapes are {inputs.shape} and {weights.shape}")
+        raise ValueError(
+            f"x must be (..., n) and weight (outputs, n), but their shapes are {inputs.shape} and {weights.shape}"
+        )
     return inputs, weights, as_choice(activation or "identity", "activation", ACTIVATIONS)
 
 
 def linear(
-    x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, *, activation: str | None = None, n_jobs: int | None = None
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    activation: str | None = None,
+    n_jobs: int | None = None,
 ) -> Floats:
     """activation(x @ weight.T + bias). The activation is "relu", "sigmoid", "tanh", "gelu", "gelu_tanh" or None."""
     inputs, weights, name = as_layer(x, weight, activation)
@@ -56,20 +63,31 @@ def linear_backward(
     return dx, matmul(dy.T, rows, n_jobs=n_jobs), matmul(np.ones(len(dy), dy.dtype), dy, n_jobs=n_jobs)
 
 
-def as_examples(logits: ArrayLike, target: ArrayLike, ignore_index: int, reduction: str) -> tuple[Floats, Indices, float]:
+def as_examples(
+    logits: ArrayLike, target: ArrayLike, ignore_index: int, reduction: str
+) -> tuple[Floats, Indices, float]:
     """With what a loss counts for. An ignored row gets the label -1."""
     scores, labels = stored(as_floats(logits, "logits"), False), as_array(target, "target")
     if not scores.ndim or not scores.shape[-1] or labels.shape != scores.shape[:-1]:
-        raise ValueError(f"logits must be (..., classes) and target (...), but they are {scores.shape} and {labels.shape}")
+        raise ValueError(
+            f"logits must be (..., classes) and target (...), but they are {scores.shape} and {labels.shape}"
+        )
     is_used = labels != ignore_index
-    if labels.size and (labels.dtype.kind not in "iu" or (is_used & ((labels < 0) | (labels >= scores.shape[-1]))).any()):
+    if labels.size and (
+        labels.dtype.kind not in "iu" or (is_used & ((labels < 0) | (labels >= scores.shape[-1]))).any()
+    ):
         raise ValueError(f"target must hold integers from 0 to {scores.shape[-1] - 1}, or ignore_index")
     share = 1 / max(1, is_used.sum()) if as_choice(reduction, "reduction", REDUCTIONS) == "mean" else 1
     return scores, np.where(is_used, labels.astype(np.int64), -1).ravel(), share
 
 
 def cross_entropy(
-    logits: ArrayLike, target: ArrayLike, *, ignore_index: int = -100, reduction: str = "mean", n_jobs: int | None = None
+    logits: ArrayLike,
+    target: ArrayLike,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    n_jobs: int | None = None,
 ) -> Any:
     """Minus the log of the softmax, over the last axis, at each row's class. `reduction` is "mean", "sum" or "none"."""
     scores, labels, share = as_examples(logits, target, ignore_index, reduction)

@@ -72,7 +72,9 @@ def tanh_backward(grad_output: ArrayLike, x: ArrayLike, *, n_jobs: int | None = 
     return backward("tanh", grad_output, x, n_jobs)
 
 
-def gelu_backward(grad_output: ArrayLike, x: ArrayLike, *, approximate: str = "none", n_jobs: int | None = None) -> Floats:
+def gelu_backward(
+    grad_output: ArrayLike, x: ArrayLike, *, approximate: str = "none", n_jobs: int | None = None
+) -> Floats:
     """The gradient of `gelu`'s input."""
     return backward(gelu_named(approximate), grad_output, x, n_jobs)
 

@@ -38,12 +38,18 @@ def as_shape_of(value: ArrayLike, name: str, shape: tuple[int, ...], dtype: np.d
     return array.astype(dtype, copy=False)
 
 
-def as_parameter(value: ArrayLike | None, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], default: float) -> Floats:
+def as_parameter(
+    value: ArrayLike | None, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], default: float
+) -> Floats:
     return np.full(shape, default, dtype) if value is None else stored(as_shape_of(value, name, shape, dtype), False)
 
 
 def as_state(value: Any, name: str, shape: tuple[int, ...] | None = None) -> Floats:
     """An array that is to be changed in place."""
-    if not isinstance(value, np.ndarray) or as_floats(value, name) is not np.asarray(value) or not value.flags.writeable:
+    if (
+        not isinstance(value, np.ndarray)
+        or as_floats(value, name) is not np.asarray(value)
+        or not value.flags.writeable
+    ):
         raise TypeError(f"{name} is changed in place, so it must be a writable NumPy array of float32 or float64")
     return value if shape is None else as_shape_of(value, name, shape, value.dtype)

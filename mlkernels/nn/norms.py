@@ -78,7 +78,10 @@ def as_running(running: Sequence[Any], x: Floats, changes: bool) -> list[Any]:
     pairs = zip(running, ("running_mean", "running_var"), strict=True)
     if running[0] is None:
         return [None, None]
-    return [as_state(*pair, x.shape[1:2]) if changes else as_shape_of(*pair, x.shape[1:2], np.dtype(float)) for pair in pairs]
+    return [
+        as_state(*pair, x.shape[1:2]) if changes else as_shape_of(*pair, x.shape[1:2], np.dtype(float))
+        for pair in pairs
+    ]
 
 
 def batch_norm(
@@ -132,10 +135,15 @@ def normalised(x: ArrayLike, shape: Any, weight: Any, bias: Any, eps: float, n_j
     """The result, and then what the gradient needs: x as rows, the weight, and each row's mean and scale."""
     values, shape = stored(as_floats(x, "x"), False), tuple(np.atleast_1d(shape).tolist())
     if not shape or values.shape[-len(shape) :] != shape or 0 in shape:
-        raise ValueError(f"normalized_shape must be the last lengths of x, {values.shape}, and not empty, but is {shape}")
+        raise ValueError(
+            f"normalized_shape must be the last lengths of x, {values.shape}, and not empty, but is {shape}"
+        )
     rows, out = values.reshape(-1, math.prod(values.shape[-len(shape) :])), empty_as(values)
     shape = values.shape[-len(shape) :]
-    scales, offsets = as_parameter(weight, "weight", shape, rows.dtype, 1), as_parameter(bias, "bias", shape, rows.dtype, 0)
+    scales, offsets = (
+        as_parameter(weight, "weight", shape, rows.dtype, 1),
+        as_parameter(bias, "bias", shape, rows.dtype, 0),
+    )
     statistics = np.empty((2, len(rows)), rows.dtype)
     pass_rows(rows, None, scales, offsets, statistics[0], statistics[1], as_number(eps, "eps", 0), out, n_jobs)
     return out, rows, scales, *statistics

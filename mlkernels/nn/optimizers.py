@@ -12,12 +12,24 @@ from .elementwise import Operation
 from .layouts import as_shape_of, as_state
 
 # The settings of csrc/elementwise.h, in order, each with the value at which it does nothing.
-NEUTRAL = {"rate": 0, "decay": 0, "kept": 1, "eps": 0, "momentum": 0, "push": 1, "memory": 1, "intake": 1, "correction": 0}
+NEUTRAL = {
+    "rate": 0,
+    "decay": 0,
+    "kept": 1,
+    "eps": 0,
+    "momentum": 0,
+    "push": 1,
+    "memory": 1,
+    "intake": 1,
+    "correction": 0,
+}
 
 
 def update(operation: int, grad: ArrayLike, arrays: dict[str, Floats], n_jobs: int | None, **settings: float) -> None:
     param = as_state(arrays["param"], "param")
-    order: Sequence[int] = range(param.ndim) if param.flags.c_contiguous else np.argsort(np.negative(param.strides)).tolist()
+    order: Sequence[int] = (
+        range(param.ndim) if param.flags.c_contiguous else np.argsort(np.negative(param.strides)).tolist()
+    )
     changed = [as_state(array, name, param.shape).transpose(order) for name, array in arrays.items()]
     if any(array.dtype != param.dtype for array in changed):
         raise TypeError(f"{' and '.join(arrays)} must have one dtype")
@@ -30,7 +42,11 @@ def update(operation: int, grad: ArrayLike, arrays: dict[str, Floats], n_jobs: i
 
 
 def common(lr: float, weight_decay: float, eps: float = 0) -> dict[str, float]:
-    return {"rate": as_number(lr, "lr", 0), "decay": as_number(weight_decay, "weight_decay", 0), "eps": as_number(eps, "eps", 0)}
+    return {
+        "rate": as_number(lr, "lr", 0),
+        "decay": as_number(weight_decay, "weight_decay", 0),
+        "eps": as_number(eps, "eps", 0),
+    }
 
 
 def sgd_step(

@@ -9,8 +9,7 @@ import numpy as np
 from .._core.checks import as_array
 from .._core.types import ArrayLike, Floats, Indices
 from ._pooling import pool
-from .convolution.functions import as_images
-from .convolution.geometry import Pair, PerAxis, as_pair
+from .convolution.geometry import Pair, PerAxis, as_images, as_pair
 from .layouts import as_shape_of, empty_as, has_channels_last, stored
 
 
@@ -35,10 +34,14 @@ class Window(NamedTuple):
     def apply(self, x: Any, y: Any, places: Any, counts_padding: bool, is_backward: bool, n_jobs: int | None) -> None:
         """The array that is to be filled sets the layout."""
         is_last = has_channels_last(x if is_backward else y)
-        shapes = [(len(each), *each.shape[2:], each.shape[1]) if is_last else (-1, *each.shape[2:], 1) for each in (x, y)]
+        shapes = [
+            (len(each), *each.shape[2:], each.shape[1]) if is_last else (-1, *each.shape[2:], 1) for each in (x, y)
+        ]
         if x.size:
             arrays = stored(x, is_last).reshape(shapes[0]), stored(y, is_last).reshape(shapes[1])
-            pool(*arrays, None if places is None else stored(places, is_last), self, counts_padding, is_backward, n_jobs)
+            pool(
+                *arrays, None if places is None else stored(places, is_last), self, counts_padding, is_backward, n_jobs
+            )
 
 
 def as_window(kernel_size: PerAxis, stride: PerAxis | None, padding: PerAxis, dilation: PerAxis = 1) -> Window:
@@ -55,7 +58,9 @@ def pooled(x: ArrayLike, window: Window, is_max: bool, counts_padding: bool, n_j
     return (y, places) if is_batch else (y[0], None if places is None else places[0])
 
 
-def spread(grad_output: ArrayLike, x: ArrayLike, window: Window, places: Any, counts_padding: bool, n_jobs: int | None) -> Floats:
+def spread(
+    grad_output: ArrayLike, x: ArrayLike, window: Window, places: Any, counts_padding: bool, n_jobs: int | None
+) -> Floats:
     images, is_batch = as_images(x, "x", 2)
     shape, dx = window.shape_for(images.shape), empty_as(images)
     dy = as_shape_of(grad_output, "grad_output", shape[not is_batch :], images.dtype).reshape(shape)

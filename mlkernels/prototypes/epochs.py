@@ -8,10 +8,6 @@ from .._core.types import Doubles
 from ._online import Online
 
 
-def mean_one(weights: Doubles | None) -> Doubles | None:
-    return None if weights is None else weights / weights.mean()
-
-
 def run_epochs(
     rule: Online,
     n_rows: int,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.checks import as_choice, as_classes, as_count, as_number, as_random_state, as_shaped, as_weights
+from .._core.checks import as_choice, as_classes, as_count, as_number, as_random_state, as_shaped, as_weights, mean_one
 from .._core.machine import require_memory
 from .._core.matmul import matmul
 from .._core.progress import Watcher, watching
@@ -19,7 +19,7 @@ from ..neighbors.metrics import METRICS, Points, as_points
 from ..neighbors.queries import knn, pairwise_distances
 from ._rules import RULES
 from ._sweeps import Competing
-from .epochs import mean_one, run_epochs
+from .epochs import run_epochs
 from .maps import winners_of
 from .som import draw_rows
 

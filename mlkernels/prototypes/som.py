@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from .._core._jobs import threads_for, together
-from .._core.checks import FLOAT64, as_choice, as_count, as_floats, as_number, as_random_state, as_shaped, as_weights
+from .._core.checks import (
+    FLOAT64,
+    as_choice,
+    as_count,
+    as_floats,
+    as_number,
+    as_random_state,
+    as_shaped,
+    as_weights,
+    mean_one,
+)
 from .._core.lapack import one_blas_thread
 from .._core.machine import require_memory
 from .._core.matmul import matmul
@@ -21,7 +31,7 @@ from ..neighbors._tally import Tally
 from ..neighbors.metrics import METRICS, Points, as_points
 from ..neighbors.winners import winners_for
 from ._sweeps import Mapping
-from .epochs import mean_one, run_epochs
+from .epochs import run_epochs
 from .grid import Grid
 from .maps import METRIC_NAMES, SOMModel, winners_of
 
@@ -74,7 +84,7 @@ class Plan:
             return units
         if as_choice(init, "init", ("pca", "sample")) == "pca":
             chosen = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-            chosen = chosen[:: -(-len(chosen) // min(PCA_ROWS, max(16, PCA_VALUES // width)))]
+            chosen = chosen[:: pca_step(len(chosen), width)]
         else:
             chosen = draw_rows(random, n_rows, self.grid.size, weights)
         rows = dense_rows(points.rows, chosen)
@@ -133,6 +143,11 @@ def draw_rows(random: np.random.RandomState, n_rows: int, count: int, weights: D
     """By weight, and all different if there are enough."""
     n_usable, chances = (n_rows, None) if weights is None else (np.count_nonzero(weights), weights / weights.sum())
     return random.choice(n_rows, count, replace=bool(count > n_usable), p=chances)
+
+
+def pca_step(n_rows: int, width: int) -> int:
+    """Between the rows that the principal axes are found from."""
+    return -(-n_rows // min(PCA_ROWS, max(16, PCA_VALUES // width)))
 
 
 def principal_plane(rows: Doubles, weights: Doubles | None, grid: Grid) -> Doubles:

@@ -8,6 +8,8 @@ _EXPORTS = {
     "._boosting": ["HistGradientBoostingClassifier", "HistGradientBoostingRegressor"],
     "._cluster": ["KMeans"],
     "._forests": ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"],
+    "._decomposition": ["PCA"],
+    "._linear": ["LogisticRegression"],
     "._mixture": ["GaussianMixture"],
     "._neighbors": ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"],
     "._prototypes": ["LVQ", "SOM"],

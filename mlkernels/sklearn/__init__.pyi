@@ -1,7 +1,9 @@
 from ._adapter import to_sklearn
 from ._boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from ._cluster import KMeans
+from ._decomposition import PCA
 from ._forests import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from ._linear import LogisticRegression
 from ._mixture import GaussianMixture
 from ._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from ._prototypes import LVQ, SOM
@@ -10,6 +12,7 @@ from ._trees import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = [
     "LVQ",
+    "PCA",
     "SOM",
     "SVC",
     "SVR",
@@ -23,6 +26,7 @@ __all__ = [
     "KMeans",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
+    "LogisticRegression",
     "NearestNeighbors",
     "NuSVC",
     "NuSVR",

@@ -13,6 +13,8 @@ DECLARATIONS = {
     "sklearn.svm": ["_svm"],
     "sklearn.tree": ["_trees"],
     "sklearn.ensemble": ["_forests", "_boosting"],
+    "sklearn.linear_model": ["_linear"],
+    "sklearn.decomposition": ["_decomposition"],
     "sklearn.metrics": ["_metrics"],
 }
 

@@ -51,7 +51,11 @@ def dropout(x: Tensor, p: float, train: bool) -> Any:
     return Dropout.apply(x, p, int(torch.randint(2**63 - 1, (), device="cpu")))  # type: ignore[no-untyped-call]
 
 
-@route("scaled_dot_product_attention", lambda q, k, *_, **__: size_of(q) * (k.size(-2) + 64) / 1.5e6 + k.numel() / 1e5, is_composite=True)
+@route(
+    "scaled_dot_product_attention",
+    lambda q, k, *_, **__: size_of(q) * (k.size(-2) + 64) / 1.5e6 + k.numel() / 1e5,
+    is_composite=True,
+)
 def attention(
     q: Tensor,
     k: Tensor,
@@ -65,7 +69,11 @@ def attention(
 ) -> Tensor:
     if not torch._C._get_flash_sdp_enabled():
         raise Declined("the math backend was asked for")
-    found = None if is_causal and mask is not None else _attention.served(q, k, v, mask, dropout_p, is_causal, scale, enable_gqa)
+    found = (
+        None
+        if is_causal and mask is not None
+        else _attention.served(q, k, v, mask, dropout_p, is_causal, scale, enable_gqa)
+    )
     if found is None:
         raise Declined("the mask needs a gradient, or the batches broadcast")
     # Programs take views of it, so it is laid out as torch's would be: like q from its fused kernel, or else in order.

@@ -31,7 +31,8 @@ def arrays_of(*tensors: Tensor | None) -> list[Any]:
     return [None if tensor is None else borrowed(tensor) for tensor in tensors]
 
 
-def empty(shape: Any, is_last: bool = False, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Any]:
+def empty(shape: Any, is_last: bool = False, dtype: torch.dtype = torch.float32) -> tuple[Any, Any]:
+    """A new tensor, and an array over it."""
     layout = torch.channels_last if is_last else torch.contiguous_format
     tensor = torch.empty(shape, dtype=dtype, device="cpu", memory_format=layout)
     return tensor, borrowed(tensor)
@@ -54,7 +55,9 @@ def product_size(a: Tensor, b: Tensor) -> float:
 
 def multiplied(a: Tensor, b: Tensor, bias: Tensor | None, n_axes: int, activation: str = "identity") -> Tensor:
     left, right, offsets = arrays_of(a, b, bias)
-    if not (left.ndim == right.ndim == n_axes and left.shape[-1] == right.shape[-2] and left.shape[:-2] == right.shape[:-2]):
+    if not (
+        left.ndim == right.ndim == n_axes and left.shape[-1] == right.shape[-2] and left.shape[:-2] == right.shape[:-2]
+    ):
         raise ValueError
     if offsets is not None and (offsets.shape != right.shape[1:] or not offsets.flags.c_contiguous):
         raise Declined("what is added is not a plain bias")
@@ -94,8 +97,9 @@ def prefers_last(*tensors: Tensor) -> bool:
     return any(each.stride(1) <= each.stride(3) and is_like(each, torch.channels_last) for each in tensors)
 
 
-def as_layer(x: Tensor, weight: Tensor, stride: Any, padding: Any, dilation: Any, is_transposed: bool, groups: int) -> Any:
+def as_layer(x: Tensor, weight: Tensor, arguments: Any) -> Any:
     """The options, whether results are channels-last, and the index that gives a sequence's arrays a height."""
+    stride, padding, dilation, is_transposed, _, groups = arguments[:6]
     if is_transposed or x.dim() not in (3, 4) or weight.dim() != x.dim():
         raise Declined("it is transposed or 3-D")
     if weight.size(0) % groups:
@@ -106,7 +110,7 @@ def as_layer(x: Tensor, weight: Tensor, stride: Any, padding: Any, dilation: Any
 
 @route("convolution", convolution_size)
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *arguments: Any) -> Tensor:
-    options, is_last, as_image = as_layer(x, weight, *arguments[:4], arguments[5])
+    options, is_last, as_image = as_layer(x, weight, arguments)
     images, filters, offsets = arrays_of(x, weight, bias)
     geometry, shape = convolution.fit(images[as_image], filters[as_image], options)
     offsets = None if offsets is None else as_parameter(offsets, "bias", shape[1:2], FLOAT32, 0)
@@ -118,10 +122,13 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *arguments: Any) ->
 
 @route("convolution_backward", lambda _, *args: 2 * convolution_size(*args))
 def convolve_backward(dy: Tensor, x: Tensor, weight: Tensor, _: Any, *arguments: Any) -> Any:
-    options, is_last, as_image = as_layer(x, weight, *arguments[:4], arguments[5])
+    options, is_last, as_image = as_layer(x, weight, arguments)
     slopes, images, filters = (array[as_image] for array in arrays_of(dy, x, weight))
     shapes = x.shape, weight.shape, weight.shape[:1]
-    results = [empty(shape, is_last and len(shape) == 4) if wanted else (None, None) for shape, wanted in zip(shapes, arguments[6], strict=True)]
+    results = [
+        empty(shape, is_last and len(shape) == 4) if wanted else (None, None)
+        for shape, wanted in zip(shapes, arguments[6], strict=True)
+    ]
     arrays = [array if array is None or array.ndim == 1 else array[as_image] for _, array in results]
     convolution.fill_gradients(slopes, images, filters, options, arrays, threads())
     return tuple(tensor for tensor, _ in results)
@@ -162,7 +169,9 @@ def layer_norm_backward(grad: Tensor, input: Tensor, shape: Any, *arguments: Any
     if dy.shape != x.shape or not means.size == scales.size == len(rows):
         raise ValueError
     found = pass_rows(rows, stored(dy, False), weight, None, means, scales, 0, dx, threads()).reshape(2, *shape)
-    return tuple(each if wanted else None for each, wanted in zip((result, *map(filled, found)), arguments[4], strict=True))
+    return tuple(
+        each if wanted else None for each, wanted in zip((result, *map(filled, found)), arguments[4], strict=True)
+    )
 
 
 @route("native_layer_norm", values_over(1_500_000))
@@ -170,11 +179,15 @@ def layer_norm(input: Tensor, shape: Any, scales: Tensor | None, offsets: Tensor
     x, weight, bias = arrays_of(input, scales, offsets)
     (rows, weight), each_row = as_rows(x, shape, weight), (*x.shape[: -len(shape)], *[1] * len(shape))
     results, (out, means, inverses) = zip(empty(x.shape), empty(each_row), empty(each_row), strict=True)
-    pass_rows(rows, None, weight, as_parameter(bias, "bias", weight.shape, FLOAT32, 0), means, inverses, eps, out, threads())
+    pass_rows(
+        rows, None, weight, as_parameter(bias, "bias", weight.shape, FLOAT32, 0), means, inverses, eps, out, threads()
+    )
     return results
 
 
-def window_of(x: Tensor, taps: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False) -> Any:
+def window_of(
+    x: Tensor, taps: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
+) -> Any:
     if ceil_mode or x.dim() != 4:
         raise Declined("ceil_mode is on, or there is no batch")
     return as_window(taps, stride or None, padding, dilation)
@@ -190,7 +203,9 @@ def max_pool(x: Tensor, *arguments: Any) -> Any:
 
 
 @route("avg_pool2d", lambda x, *_: x.is_contiguous() and x.numel() / 50_000)
-def avg_pool(x: Tensor, taps: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False, counts_padding: bool = True) -> Tensor:
+def avg_pool(
+    x: Tensor, taps: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False, counts_padding: bool = True
+) -> Tensor:
     window, [images] = window_of(x, taps, stride, padding, 1, ceil_mode), arrays_of(x)
     result, out = empty(window.shape_for(images.shape), prefers_last(x))
     window.apply(images, out, None, counts_padding, False, threads())

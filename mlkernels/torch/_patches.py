@@ -33,7 +33,9 @@ def patch(name: str) -> None:
     adam = sys.modules["torch.optim.adam"]
     stock = adam._single_tensor_adam
 
-    def step(params: Any, grads: Any, means: Any, squares: Any, largest: Any, steps: Any, *scaling: Any, **options: Any) -> None:
+    def step(
+        params: Any, grads: Any, means: Any, squares: Any, largest: Any, steps: Any, *scaling: Any, **options: Any
+    ) -> None:
         if torch.compiler.is_compiling():
             return stock(params, grads, means, squares, largest, steps, *scaling, **options)  # type: ignore[no-any-return]
         reason = objection([*params, *grads, *means, *squares], options)

@@ -45,7 +45,10 @@ class Route:
             for key in self.keys:
                 self.library.impl(self.name, self.hook(self.stock[key].call_boxed), key, with_keyset=True)
         # These outlive the registration, so that a hook can close its own route while it runs.
-        self.hooks = [*self.hooks[-len(self.keys) :], *(torch.library.get_kernel(f"aten::{self.name}", key) for key in self.keys)]
+        self.hooks = [
+            *self.hooks[-len(self.keys) :],
+            *(torch.library.get_kernel(f"aten::{self.name}", key) for key in self.keys),
+        ]
 
     def close(self) -> None:
         library, self.library = self.library, None
@@ -117,7 +120,11 @@ def reopen() -> None:
 
 def open_all() -> None:
     def on_parameter(module: object, name: str, parameter: Any) -> None:
-        if type(parameter) is torch.nn.Parameter and not torch.compiler.is_compiling() and parameter.numel() >= REOPENING_VALUES:
+        if (
+            type(parameter) is torch.nn.Parameter
+            and not torch.compiler.is_compiling()
+            and parameter.numel() >= REOPENING_VALUES
+        ):
             reopen()
 
     for each in ROUTES:

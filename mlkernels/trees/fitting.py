@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -20,11 +20,11 @@ from .._core.checks import (
 )
 from .._core.machine import require_memory
 from .._core.progress import watching
-from .._core.types import ArrayLike, Doubles, Progress, Rows, RowsLike, Seed
+from .._core.types import ArrayLike, Doubles, Indices, Progress, Rows, RowsLike, Seed
 from ._nodes import pack
 from ._walk import walk
 from .growing import CLASSIFYING, REGRESSING, Grown, as_limits, as_size, as_targets, grow_trees, shares_of
-from .models import ForestModel, TreeModel, end_to_end
+from .models import ForestModel, TreeModel, Walker, end_to_end
 
 ClassWeight = Mapping[Any, float] | str | None
 
@@ -63,6 +63,13 @@ def as_categorical(value: ArrayLike | None, rows: Rows) -> list[int]:
                 f"feature {feature} is in categorical_features, so it must hold whole numbers from 0 to 255"
             )
     return features
+
+
+class Packed(NamedTuple):
+    nodes: Any
+    n_nodes: int
+    features: Indices  # that it uses
+    importances: Doubles
 
 
 class Task:
@@ -112,23 +119,24 @@ class Task:
             )
         return np.stack(labels, axis=1)
 
-    def grow(self, seeds: list[int], weights_of: Callable[[int], Doubles | None], progress: Progress) -> list[Any]:
-        """The fields of a `ForestModel`."""
-        n_features, importances, counts = self.rows.shape[1], {}, {}
-
-        def finish(number: int, tree: Grown) -> Any:
-            shares = tree.importances(n_features)
-            importances[number], counts[number] = (np.flatnonzero(shares), shares[shares > 0]), len(tree.nodes)
-            return pack(*tree[:3])
+    def grow_from(
+        self, seeds: list[int], weights_of: Callable[[int], Doubles | None], progress: Progress
+    ) -> list[Packed]:
+        def finish(number: int, tree: Grown) -> Packed:
+            shares = tree.importances(self.rows.shape[1])
+            return Packed(pack(*tree[:3]), len(tree.nodes), np.flatnonzero(shares), shares[shares > 0])
 
         with watching(progress, len(seeds), "tree") as watcher:
-            trees = grow_trees(
+            return grow_trees(
                 self.rows, self.targets, self.limits, seeds, weights_of, finish, self.n_jobs, self.categorical, watcher
             )
-        total = np.zeros(n_features)
-        for _, (features, shares) in sorted(importances.items()):
-            total[features] += shares
-        return [*end_to_end(trees), sum(counts.values()), self.n_outputs, self.classes, shares_of(total)]
+
+    def fields(self, trees: Sequence[Packed]) -> list[Any]:
+        """Those of a `ForestModel`."""
+        total, n_nodes = np.zeros(self.rows.shape[1]), sum(tree.n_nodes for tree in trees)
+        for tree in trees:
+            total[tree.features] += tree.importances
+        return [*end_to_end([tree.nodes for tree in trees]), n_nodes, self.n_outputs, self.classes, shares_of(total)]
 
     def seeds(self, count: int) -> list[int]:
         seeds: list[int] = self.random.randint(2**63, size=count, dtype=np.uint64).tolist()
@@ -155,7 +163,7 @@ def fit_tree(X: RowsLike, y: ArrayLike, criterion: str = "gini", **options: Unpa
         Orders the features in each node. Equal gains go to the first.
     """
     task = Task(X, y, criterion, **options)
-    return TreeModel(*task.grow(task.seeds(1), lambda _: task.weights, None))
+    return TreeModel(*task.fields(task.grow_from(task.seeds(1), lambda _: task.weights, None)))
 
 
 def fit_forest(
@@ -183,35 +191,57 @@ def fit_forest(
         Fills `oob_prediction` with each row's probabilities, or mean, from the trees that did not draw it.
         It is NaN for a row that all drew.
     """
-    options.setdefault("max_features", "sqrt" if criterion in CLASSIFYING else None)
-    if not bootstrap and (oob or max_samples is not None):
-        raise ValueError("oob and max_samples need bootstrap=True")
-    task, n_estimators = Task(X, y, criterion, **options), as_count(n_estimators, "n_estimators")
-    require_memory(1000 * n_estimators, "that many trees")
-    seeds, n_rows = task.seeds(n_estimators), task.n_rows
-    n_draws = n_rows if max_samples is None else as_size(max_samples, "max_samples", n_rows, 1, round)
-    chances = None if task.weights is None else shares_of(task.weights)
-
-    def counts_of(number: int) -> Doubles:
-        drawn = np.random.default_rng(seeds[number]).choice(n_rows, n_draws, p=chances)
-        return np.bincount(drawn, minlength=n_rows).astype(np.float64)
-
-    model = ForestModel(*task.grow(seeds, counts_of if bootstrap else lambda _: task.weights, progress))
-    if oob:
-        model._keep(oob_prediction=out_of_bag(model, task, counts_of))
-    return model
+    forest = Forest(X, y, n_estimators, criterion, bootstrap=bootstrap, max_samples=max_samples, oob=oob, **options)
+    return forest.model(forest.grow(range(n_estimators), progress))
 
 
-def out_of_bag(model: ForestModel, task: Task, counts_of: Callable[[int], Doubles]) -> Any:
-    walker = model._walker
-    rows, is_plain = walker.checked(task.rows, task.n_jobs)
-    sums, votes = np.zeros((task.n_rows, walker.n_values)), np.zeros((task.n_rows, 1))
-    for number in range(len(walker.roots)):
-        if len(chosen := np.flatnonzero(counts_of(number) == 0)):
-            found = np.empty((len(chosen), walker.n_values))
-            walk(
-                walker.nodes, walker.roots[number : number + 1], rows, is_plain, chosen, None, found, None, task.n_jobs
-            )
-            sums[chosen] += found
-            votes[chosen] += 1
-    return model._shaped(sums / np.where(votes, votes, np.nan))
+class Forest(Task):
+    """Each tree has a seed of its own, so any of them can be grown anywhere."""
+
+    def __init__(
+        self,
+        X: RowsLike,
+        y: ArrayLike,
+        n_estimators: int,
+        criterion: str,
+        *,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob: bool = False,
+        **options: Any,
+    ) -> None:
+        options.setdefault("max_features", "sqrt" if criterion in CLASSIFYING else None)
+        if not bootstrap and (oob or max_samples is not None):
+            raise ValueError("oob and max_samples need bootstrap=True")
+        super().__init__(X, y, criterion, **options)
+        require_memory(1000 * as_count(n_estimators, "n_estimators"), "that many trees")
+        self.tree_seeds, self.bootstrap, self.oob = self.seeds(n_estimators), bootstrap, oob
+        self.n_draws = (
+            self.n_rows if max_samples is None else as_size(max_samples, "max_samples", self.n_rows, 1, round)
+        )
+        self.chances = None if self.weights is None else shares_of(self.weights)
+
+    def counts_of(self, seed: int) -> Doubles:
+        drawn = np.random.default_rng(seed).choice(self.n_rows, self.n_draws, p=self.chances)
+        return np.bincount(drawn, minlength=self.n_rows).astype(np.float64)
+
+    def grow(self, numbers: Sequence[int], progress: Progress) -> list[Packed]:
+        seeds = [self.tree_seeds[number] for number in numbers]
+        return self.grow_from(seeds, lambda at: self.counts_of(seeds[at]) if self.bootstrap else self.weights, progress)
+
+    def model(self, trees: Sequence[Packed]) -> ForestModel:
+        model = ForestModel(*self.fields(trees))
+        if self.oob:
+            model._keep(oob_prediction=model._shaped(self.out_of_bag(model._walker)))
+        return model
+
+    def out_of_bag(self, walker: Walker) -> Doubles:
+        rows, is_plain = walker.checked(self.rows, self.n_jobs)
+        sums, votes = np.zeros((self.n_rows, walker.n_values)), np.zeros((self.n_rows, 1))
+        for root, seed in zip(walker.roots[:, None], self.tree_seeds, strict=True):
+            if len(chosen := np.flatnonzero(self.counts_of(seed) == 0)):
+                found = np.empty((len(chosen), walker.n_values))
+                walk(walker.nodes, root, rows, is_plain, chosen, None, found, None, self.n_jobs)
+                sums[chosen] += found
+                votes[chosen] += 1
+        return sums / np.where(votes, votes, np.nan)

@@ -25,7 +25,12 @@ def activation(name, **options):
         x = images(rng, dtype, channels_last)
         x *= 10.0 ** rng.uniform(-2, 1.3, x.shape)
         ours = getattr(nn, name), getattr(nn, f"{name}_backward")
-        return [x], lambda x: ours[0](x, **options), lambda dy, x: [ours[1](dy, x, **options)], lambda x: getattr(functional, name)(x, **options)
+        return (
+            [x],
+            lambda x: ours[0](x, **options),
+            lambda dy, x: [ours[1](dy, x, **options)],
+            lambda x: getattr(functional, name)(x, **options),
+        )
 
     return case
 
@@ -61,13 +66,19 @@ def pooling(kind):
 def batch_norm(training):
     def case(rng, dtype, channels_last):
         x = images(rng, dtype, channels_last)
-        x = x[:, :, 0, 0].repeat(3, axis=0) + x[0, 0, 0, 0] * np.arange(3 * len(x), dtype=dtype)[:, None] if rng.random() < 0.3 else x
+        x = (
+            x[:, :, 0, 0].repeat(3, axis=0) + x[0, 0, 0, 0] * np.arange(3 * len(x), dtype=dtype)[:, None]
+            if rng.random() < 0.3
+            else x
+        )
         running = [None, None] if training else rng.uniform(0.5, 2, (2, x.shape[1]))
         return (
             [x, *normal(rng, dtype, x.shape[1], x.shape[1])],
             lambda x, *affine: nn.batch_norm(x, *running, *affine, training=training),
             lambda dy, x, weight, _: nn.batch_norm_backward(dy, x, *running, weight, training=training),
-            lambda x, *affine: functional.batch_norm(x, *(running if training else torch.tensor(running)), *affine, training),
+            lambda x, *affine: functional.batch_norm(
+                x, *(running if training else torch.tensor(running)), *affine, training
+            ),
         )
 
     return case
@@ -153,30 +164,45 @@ def test_gradcheck_and_threads(name):
             return tuple(map(torch.tensor, backward(dy.numpy(), *ctx.arrays)))
 
     torch.manual_seed(0)
-    assert torch.autograd.gradcheck(Layer.apply, [torch.tensor(each, requires_grad=True) for each in arrays], fast_mode=True)
+    assert torch.autograd.gradcheck(
+        Layer.apply, [torch.tensor(each, requires_grad=True) for each in arrays], fast_mode=True
+    )
     if len(arrays) == 1 or "norm" in name:
         arrays[0] = arrays[0] if name == "cross-entropy" else np.concatenate([arrays[0]] * 30)
     assert_same_on_any_threads(lambda: (y := forward(*arrays), *backward(y, *arrays)))
 
 
 def test_a_long_sum_gets_its_bias_once():
-    assert nn.linear(np.ones((20, 20_000)), np.ones((3, 20_000)), [1, -3e4, 2], activation="relu")[7].tolist() == [20_001, 0, 20_002]
+    assert nn.linear(np.ones((20, 20_000)), np.ones((3, 20_000)), [1, -3e4, 2], activation="relu")[7].tolist() == [
+        20_001,
+        0,
+        20_002,
+    ]
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_layouts_are_kept_and_nan_stays_where_it_belongs(channels_last):
     x = images(np.random.default_rng(0), np.float32, channels_last)
     x[0, 1, 2, 3] = np.nan
-    for y, count in (nn.relu(x), 1), (nn.gelu(x), 1), (nn.max_pool2d(x, 2), 1), (nn.batch_norm(x, training=True), x[:, 0].size):
+    for y, count in (
+        (nn.relu(x), 1),
+        (nn.gelu(x), 1),
+        (nn.max_pool2d(x, 2), 1),
+        (nn.batch_norm(x, training=True), x[:, 0].size),
+    ):
         assert (y.flags.c_contiguous, np.isnan(y).sum()) == (not channels_last, count)
 
 
 def test_extreme_values():
     x = np.float32([-np.inf, -200, -1e-20, 0, 200, np.inf])
-    assert_same([nn.sigmoid(x), nn.tanh(x)], [np.float32([0, 0, 0.5, 0.5, 1, 1]), np.float32([-1, -1, -1e-20, 0, 1, 1])])
+    assert_same(
+        [nn.sigmoid(x), nn.tanh(x)], [np.float32([0, 0, 0.5, 0.5, 1, 1]), np.float32([-1, -1, -1e-20, 0, 1, 1])]
+    )
     assert nn.cross_entropy(np.float32([[1e30, 1e30, -np.inf]]), [0]) == pytest.approx(np.log(2))
     far = np.float32(2**20) + np.tile(np.float32([[-1, 1], [1, -1]]), (50, 50))
-    np.testing.assert_allclose([nn.layer_norm(far, 100, eps=0), nn.batch_norm(far, training=True, eps=0)], [far - 2**20] * 2, atol=1e-6)
+    np.testing.assert_allclose(
+        [nn.layer_norm(far, 100, eps=0), nn.batch_norm(far, training=True, eps=0)], [far - 2**20] * 2, atol=1e-6
+    )
 
 
 def test_running_statistics_follow_the_batch():

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import re
 import subprocess
 import sys
 
@@ -31,10 +32,11 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:lbfgs failed")
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_parameters_and_fitted_state_are_the_parents(estimator):
     ours, stock = clone(estimator).fit(X, y), to_sklearn(estimator).fit(X, y)
-    getattr(ours, "predict", getattr(ours, "kneighbors", None))(X)
+    next(getattr(ours, name) for name in ("predict", "kneighbors", "transform") if hasattr(ours, name))(X)
     assert type(stock).__module__.startswith("sklearn.")
     assert ours.get_params() == stock.get_params()
     assert vars(ours).keys() == vars(stock).keys()
@@ -62,7 +64,7 @@ def test_plain_copy_of_a_search_runs_without_us():
 def test_a_default_fit_is_ours(estimator, caplog):
     with caplog.at_level(logging.DEBUG, "mlkernels"):
         clone(estimator).fit(X, y)
-    assert "fit runs in mlkernels" in caplog.text
+    assert re.search("fit(_full)? runs in mlkernels", caplog.text)
 
 
 def test_fallback_says_why(caplog):

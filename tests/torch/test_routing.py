@@ -38,7 +38,9 @@ def assert_as_stock(call, operations):
 
 
 def cnn():
-    return nn.Sequential(nn.Conv2d(8, 32, 3, padding=1), nn.BatchNorm2d(32), nn.Tanh(), nn.AvgPool2d(2, 1), nn.Conv2d(32, 16, 1))
+    return nn.Sequential(
+        nn.Conv2d(8, 32, 3, padding=1), nn.BatchNorm2d(32), nn.Tanh(), nn.AvgPool2d(2, 1), nn.Conv2d(32, 16, 1)
+    )
 
 
 def encoder():
@@ -47,18 +49,25 @@ def encoder():
 
 IMAGES, TOKENS = (8, 8, 80, 80), (16, 70, 128)
 MODULES = {
-    "CNN": (cnn, IMAGES, "convolution convolution_backward native_batch_norm avg_pool2d tanh"),
+    "CNN": (cnn, IMAGES, "convolution convolution_backward native_batch_norm tanh"),
     "frozen CNN": (lambda: cnn().eval(), IMAGES, "convolution_backward"),
     "pooling": (lambda: nn.Sequential(nn.MaxPool2d(3, 2, 1), nn.Conv2d(8, 8, 1)), IMAGES, "max_pool2d_with_indices"),
+    "averaging": (lambda: nn.AvgPool2d(3, 2, 1), IMAGES, "avg_pool2d"),
     "sequence": (lambda: nn.Conv1d(70, 64, 5, 2), TOKENS, "convolution convolution_backward"),
     "encoder": (encoder, TOKENS, "addmm mm gelu_backward scaled_dot_product_attention"),
-    "norm": (lambda: nn.Sequential(nn.LayerNorm(128), nn.GELU()), (12_000, 128), "gelu native_layer_norm native_layer_norm_backward"),
+    "norm": (
+        lambda: nn.Sequential(nn.LayerNorm(128), nn.GELU()),
+        (12_000, 128),
+        "gelu native_layer_norm native_layer_norm_backward",
+    ),
     "GRU": (lambda: nn.GRU(128, 40, 2, batch_first=True, bidirectional=True), TOKENS, "gru"),
     "RNN": (lambda: nn.RNN(128, 40, bias=False), TOKENS, "rnn_tanh"),
 }
 
 
-@pytest.mark.parametrize(("name", "layout"), [*((name, "first") for name in MODULES), ("CNN", "last"), ("pooling", "last")])
+@pytest.mark.parametrize(
+    ("name", "layout"), [*((name, "first") for name in MODULES), ("CNN", "last"), ("pooling", "last")]
+)
 def test_outputs_gradients_and_buffers(name, layout):
     make, shape, operations = MODULES[name]
     module, x = make(), torch.randn(shape)
@@ -127,7 +136,11 @@ def test_other_uses_keep_working(use):
 
 
 def test_second_derivatives():
-    layer, gru, x = nn.Sequential(nn.Linear(128, 128), nn.LayerNorm(128), nn.GELU()), nn.GRU(128, 8), torch.randn(TOKENS)
+    layer, gru, x = (
+        nn.Sequential(nn.Linear(128, 128), nn.LayerNorm(128), nn.GELU()),
+        nn.GRU(128, 8),
+        torch.randn(TOKENS),
+    )
 
     def call():
         [slope] = torch.autograd.grad(gru(layer(x.requires_grad_()))[0].square().sum(), x, create_graph=True)

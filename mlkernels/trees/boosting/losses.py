@@ -59,16 +59,3 @@ def weighted_quantile(values: Doubles, weights: Doubles, share: float) -> Any:
     order = np.argsort(values)
     running = np.cumsum(weights[order])
     return values[order[np.searchsorted(running, share * running[-1])]]
-
-
-def probabilities(raw: Doubles) -> Doubles:
-    """From each class's score, or from the log-odds of the second of two."""
-    if raw.shape[1] == 1:
-        chances = np.empty((2, len(raw)))
-        np.exp(raw[:, 0].clip(-709, 709), out=chances[0])
-        np.reciprocal(chances[0], out=chances[1])
-        chances += 1
-        return np.reciprocal(chances, out=chances).T.copy()
-    powers: Doubles = np.exp(raw - raw.max(axis=1, keepdims=True))
-    powers /= powers.sum(axis=1, keepdims=True)
-    return powers

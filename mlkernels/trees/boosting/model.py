@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from ..._core.checks import as_choice
 from ..._core.saving import Model, public
+from ..._core.scores import labels_of, probabilities
 from ..._core.types import Doubles, Indices, RowsLike
 from .._nodes import FULL_NODE, pack
 from ..models import Walker, end_to_end
-from .losses import LOSSES, probabilities
+from .losses import LOSSES
 
 
 def pack_rounds(
@@ -96,8 +97,7 @@ class BoostingModel(Model):
     def _decided(self, raw: Doubles) -> NDArray[Any]:
         if self.loss != "log_loss":
             return np.exp(raw[:, 0]) if self.loss in ("poisson", "gamma") else raw[:, 0]
-        labels: NDArray[Any] = self.classes.take(raw.argmax(axis=1) if raw.shape[1] > 1 else raw[:, 0] > 0, mode="clip")
-        return labels
+        return labels_of(raw, self.classes)
 
     def _probable(self, raw: Doubles) -> Doubles:
         if self.loss != "log_loss":
