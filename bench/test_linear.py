@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from threadpoolctl import ThreadpoolController
 
 import mlkernels
 
@@ -23,6 +24,12 @@ def logistic(load, X, y):
     return lambda: partial(objective, model.fit(X, y), X, y)
 
 
+def on_one_blas_thread(side, *data):
+    """NumPy's and SciPy's thread pools spin against each other, so this is often the quicker."""
+    call = side(*data)  # which loads the libraries
+    return ThreadpoolController().wrap(limits=1, user_api="blas")(call)
+
+
 def with_function(X, y):
     return lambda: partial(objective, mlkernels.fit_linear(X, y), X, y)
 
@@ -36,6 +43,7 @@ def race(group, name, data, use=logistic, ours=None):
     loads = estimators("linear_model", "LogisticRegression") if use is logistic else estimators("decomposition", "PCA")
     sides = {library: partial(use, load) for library, load in loads.items()}
     adapter = sides.pop("ours")
+    sides |= {f"{library}, 1 BLAS thread": partial(on_one_blas_thread, side) for library, side in sides.items()}
     return Race(
         group,
         name,

@@ -8,6 +8,7 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, load_sample_image
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.linear_model import LogisticRegression
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.svm import SVC
@@ -134,6 +135,12 @@ def main():
         lambda: mlkernels.fit_lvq(digits, labels, 5, init=digits[firsts], max_iter=1, shuffle=False).prototypes,
         lambda: numpy_lvq1(digits, labels, digits[firsts], labels[firsts]),
         tolerance=1e-9,
+    )
+    show(
+        "logistic regression: 1,797 digits",
+        lambda: mlkernels.fit_linear(digits, labels, tol=1e-6).predict_proba(digits),
+        lambda: LogisticRegression(tol=1e-6, max_iter=10_000).fit(digits, labels).predict_proba(digits),
+        tolerance=0.02,
     )
     rng = np.random.default_rng(0)
     features = torch.from_numpy(china[: 4 * 56 * 56, :64].reshape(4, 56, 56, 64)).permute(0, 3, 1, 2).contiguous()

@@ -82,7 +82,10 @@ def diffusion():
 
 def coupling_flow():
     """Each layer scales and shifts half of the pixels by a function of the others."""
-    nets, masks = [network(64, 128, 64) for _ in range(6)], (torch.rand(3, 1, 64) < 0.5) ^ torch.tensor([[False], [True]])
+    nets, masks = (
+        [network(64, 128, 64) for _ in range(6)],
+        (torch.rand(3, 1, 64) < 0.5) ^ torch.tensor([[False], [True]]),
+    )
     layers = list(zip(nets, masks.flatten(0, 1).float(), strict=True))
 
     def moves(net, mask, x):

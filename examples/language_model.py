@@ -19,7 +19,9 @@ class Transformer(nn.Module):
         super().__init__()
         self.tokens, self.places = nn.Embedding(128, width), nn.Parameter(torch.randn(LENGTH, width))
         options = {"dropout": 0.05, "batch_first": True, "norm_first": True}
-        self.layers = nn.ModuleList(nn.TransformerEncoderLayer(width, width // 32, 4 * width, **options) for _ in range(depth))
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(width, width // 32, 4 * width, **options) for _ in range(depth)
+        )
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 128))
 
     def forward(self, windows):
@@ -46,4 +48,6 @@ def next_bytes(windows):
 
 teacher = trained("teacher", Transformer(128, 2), 700, next_bytes)
 trained("student, from the text", Transformer(64, 1), 500, next_bytes)
-trained("student, from the teacher", Transformer(64, 1), 500, torch.no_grad()(lambda windows: teacher(windows).softmax(1)))
+trained(
+    "student, from the teacher", Transformer(64, 1), 500, torch.no_grad()(lambda windows: teacher(windows).softmax(1))
+)

@@ -10,7 +10,9 @@ from transformers import AutoModel, AutoTokenizer
 import mlkernels
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-MODULES = "math statistics shutil textwrap heapq random os os.path itertools functools json time calendar operator inspect"
+MODULES = (
+    "math statistics shutil textwrap heapq random os os.path itertools functools json time calendar operator inspect"
+)
 QUESTIONS = {
     "How do I find the largest number that divides two others?": "math.gcd",
     "What gives the middle value of my measurements?": "statistics.median",

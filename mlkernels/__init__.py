@@ -54,7 +54,7 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted([*_HOMES, "__version__"])
 _HOOKS = dict.fromkeys(["load_ipython_extension", "unload_ipython_extension"], ".dropin.installing")
-__getattr__ = on_first_use(__name__, _HOMES | _HOOKS)
+__getattr__ = on_first_use(__name__, _HOMES | _HOOKS | {"nn": ".nn:"})
 
 
 def __dir__() -> list[str]:

@@ -84,3 +84,13 @@ def test_models_saved_in_format_1_open():
     assert sorted(models) == ["ForestModel", "KMeansModel", "MixtureModel", "SVCModel", "SVRModel", "TreeModel"]
     for model in models.values():
         assert model.predict(rows).round().tolist() == [0, 1]
+
+
+def test_more_models_saved_in_format_1_open():
+    """Fitted likewise."""
+    models, rows = pickle.loads((Path(__file__).parent / "more_models_format_1.pickle").read_bytes()), [[0.5], [10.5]]
+    assert models.pop("PCAModel").transform(rows).tolist() == [[-5], [5]]
+    assert models.pop("RejectRule").accepts(rows).tolist() == [False, True]
+    assert sorted(models) == ["BoostingModel", "LVQ", "LVQModel", "LinearModel", "SOM", "SOMModel"]
+    for model in models.values():
+        assert model.predict(rows).tolist() == [0, 1]

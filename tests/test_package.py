@@ -1,5 +1,6 @@
 import ast
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -54,3 +55,8 @@ def test_a_child_may_be_the_first_to_call():
         print(pool.apply(product))
     """
     assert run_script(source) == "500.0"
+
+
+def test_the_api_reference_is_current():
+    docs = Path(__file__).parents[1] / "docs"
+    assert runpy.run_path(str(docs / "api.py"))["reference"]() == (docs / "api.md").read_text()

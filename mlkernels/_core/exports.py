@@ -6,13 +6,17 @@ from collections.abc import Callable
 
 
 def on_first_use(package: str, homes: dict[str, str]) -> Callable[[str], object]:
-    """A module's `__getattr__`. A home is a module, which may be relative, with ":name" if the name differs there."""
+    """A module's `__getattr__`.
+
+    A home is a module, which may be relative. It ends in ":name" if the name differs there, or in ":" for itself.
+    """
 
     def find(name: str) -> object:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module, _, own_name = homes[name].partition(":")
-        found = getattr(importlib.import_module(module, package), own_name or name)
+        module, colon, own_name = homes[name].partition(":")
+        home = importlib.import_module(module, package)
+        found = home if colon and not own_name else getattr(home, own_name or name)
         setattr(sys.modules[package], name, found)
         return found
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from .._core.machine import require_memory
 from .._core.matmul import matmul
 from .._core.types import Doubles, Floats
 
-BLOCK_VALUES, MOST_PARTS, PARTS_BYTES = 2**19, 16, 2**27
+BLOCK_VALUES, MOST_PARTS, PARTS_BYTES = 2**20, 16, 2**25
 
 
 def covariance_of(
@@ -47,7 +49,7 @@ def covariance_of(
             total += matmul(block.T, block, n_jobs=part_jobs)
         return total
 
-    products = np.sum(parallel_map(products_of, n_parts, threads_for(rows.size, n_jobs)), axis=0)
+    products = functools.reduce(operator.iadd, parallel_map(products_of, n_parts, threads_for(rows.size, n_jobs)))
     products /= products[-1, -1]
     return anchor + products[-1, :-1], products[:-1, :-1] - np.outer(products[-1, :-1], products[-1, :-1])
 

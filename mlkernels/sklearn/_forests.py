@@ -20,12 +20,25 @@ from ..trees._nodes import FULL_NODE, pack
 from ..trees.growing import as_targets, grow_trees
 from ..trees.models import Walker, end_to_end
 from . import _private
-from ._adapter import Method, accelerates, derived, is_fitted, is_plain_input, requires
+from ._adapter import Method, Requirement, accelerates, derived, is_fitted, is_plain_input, requires
 from ._trees import GROWABLE, fill, limits_of
 
 
 def kept_trees(model: Any) -> list[Any]:
     return model.estimators_ if model.warm_start and hasattr(model, "estimators_") else []
+
+
+def is_stock_tree(kind: type) -> bool:
+    return kind.__module__ == "sklearn.tree._classes"
+
+
+WALKABLE: tuple[Requirement, ...] = (
+    is_fitted("estimators_"),
+    (
+        lambda model, *_, **__: all(map(is_stock_tree, set(map(type, model.estimators_)))),
+        "its trees are of another class",
+    ),
+)
 
 
 def has_trees_to_grow(model: Any, X: Any, y: Any, *_: Any, **__: Any) -> bool:
@@ -75,6 +88,7 @@ def add_trees(model: Any, X: Any, y: Doubles) -> None:
 
 @requires(
     (has_trees_to_grow, "there is no tree to grow, or the arguments conflict"),
+    (lambda model, *_, **__: is_stock_tree(type(model.estimator)), "its trees are of another class"),
     *GROWABLE,
     (lambda model, *_, **__: not model.verbose, "verbose is on"),
 )
@@ -131,7 +145,7 @@ def means_of(model: Any, X: Any) -> Doubles:
     return walker_of(model).predict(rows, model.n_jobs)
 
 
-@requires(is_fitted("estimators_"))
+@requires(*WALKABLE)
 def predict_proba(stock: Method, model: Any, X: Any) -> Any:
     means = means_of(model, X)
     if model.n_outputs_ == 1:
@@ -140,7 +154,7 @@ def predict_proba(stock: Method, model: Any, X: Any) -> Any:
     return [by_output[:, output, :count].copy() for output, count in enumerate(model.n_classes_)]
 
 
-@requires(is_fitted("estimators_"))
+@requires(*WALKABLE)
 def predict(stock: Method, model: Any, X: Any) -> Any:
     means = means_of(model, X)
     return means[:, 0] if model.n_outputs_ == 1 else means

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from ..nn.attention import functions
 from ..nn.attention.problem import Problem, as_problem, with_four_axes
-from ._tensors import FLOATS, array_of, can_serve, is_plain, needs_graph
+from ._tensors import FLOATS, array_of, can_serve, hidden_from_compiler, is_plain, needs_graph
 
 STORED = *FLOATS, torch.float16, torch.bfloat16
 
@@ -57,6 +57,7 @@ class Attention(torch.autograd.Function):
         return out.to(q.dtype)
 
     @staticmethod
+    @hidden_from_compiler
     def backward(ctx: Any, grad: Tensor) -> Any:
         q, k, v, mask, out, statistics = ctx.saved_tensors
         if torch.is_grad_enabled() or not can_serve(grad, dtypes=STORED):

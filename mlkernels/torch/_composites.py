@@ -13,7 +13,7 @@ from ..nn.recurrent import Unrolled, unroll
 from . import _attention
 from ._operators import arrays_of, empty, filled, threads
 from ._routing import Declined, route
-from ._tensors import array_of, can_serve, needs_graph
+from ._tensors import array_of, can_serve, hidden_from_compiler, needs_graph
 
 FLOAT32 = (torch.float32,)
 
@@ -40,6 +40,7 @@ class Dropout(torch.autograd.Function):
         return result
 
     @staticmethod
+    @hidden_from_compiler
     def backward(ctx: Any, dy: Tensor) -> Any:
         if can_serve(dy, dtypes=FLOAT32):
             return Dropout.apply(dy, *ctx.mask), None, None  # type: ignore[no-untyped-call]
@@ -95,6 +96,7 @@ class Layer(torch.autograd.Function):
         return filled(unrolled.states[1:])
 
     @staticmethod
+    @hidden_from_compiler
     def backward(ctx: Any, dy: Tensor) -> Any:
         inputs, kept = ctx.saved_tensors[:6], ctx.saved_tensors[6:]
         if torch.is_grad_enabled() or not can_serve(dy, dtypes=FLOAT32):

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ..nn.convolution import functions as convolution
 from ..nn.convolution.geometry import Options, Pair, PerAxis, as_options, as_pair, is_channels_last
-from ._tensors import array_of, can_serve, needs_graph, tensor_of
+from ._tensors import array_of, can_serve, hidden_from_compiler, needs_graph, tensor_of
 
 
 class Layer(NamedTuple):
@@ -53,6 +53,7 @@ class Convolution(torch.autograd.Function):
         return layer.run(x, weight, bias)
 
     @staticmethod
+    @hidden_from_compiler
     def backward(ctx: Any, dy: Tensor) -> Any:
         is_ours = not torch.is_grad_enabled() and can_serve(dy)
         find = ctx.layer.gradients if is_ours else ctx.layer.stock_gradients

@@ -16,6 +16,7 @@ import torch
 
 from .._core.report import CALLS, note
 from ..dropin.installing import undoing
+from ._tensors import hidden_from_compiler
 
 FIRST_CREDIT, MOST_CREDIT = 200, 20_000
 REOPENING_CALLS, REOPENING_VALUES = 2000, 2**16
@@ -75,7 +76,7 @@ class Route:
             self.lose(reason)
             return stock(keys, *args, **kwargs)
 
-        return call
+        return hidden_from_compiler(call)
 
     def gain(self, size: float) -> None:
         note(self.label, "torch")

@@ -1,7 +1,8 @@
 """Which calls our kernels may serve, and how their arrays get there and back."""
 
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,8 +12,18 @@ from torch.autograd import forward_ad
 from .._core._arrays import memory_at
 from .._core.types import Floats
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 FLOATS = torch.float32, torch.float64
 NUMPY_TYPES: dict[torch.dtype, np.dtype[Any]] = {torch.float32: np.dtype(np.float32), torch.int64: np.dtype(np.int64)}
+
+
+def hidden_from_compiler(function: Function) -> Function:
+    """torch.compile would otherwise trace it, NumPy and all, when a part of a program that it cannot compile calls it."""
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
 
 
 def is_plain(tensor: object, dtype: torch.dtype) -> bool:

@@ -191,3 +191,9 @@ def test_index_saved_in_format_1_opens():
 def test_damaged_state_is_refused(damage):
     with pytest.raises(ValueError, match=r"format 99|X must|metric must"):
         NeighborIndex.__new__(NeighborIndex).__setstate__(NeighborIndex(ROWS).__getstate__() | damage)
+
+
+def test_a_radius_search_can_keep_the_order_of_the_rows(rng):
+    rows = rng.permutation(500)[:, None] / 4
+    distances, indices = NeighborIndex(rows).query_radius([[0]], 100, sort_results=False)
+    assert_same([indices[0], distances[0]], [np.flatnonzero(rows <= 100), rows[rows <= 100]])

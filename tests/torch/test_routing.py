@@ -117,7 +117,18 @@ def traced(module, x):
     return program(x)
 
 
+def partly_compiled(module, x):
+    def step(x):
+        for _ in range(2):
+            torch._dynamo.graph_break()  # in a loop, it leaves the whole function eager
+            x = torch.mm(x.flatten(0, 1), x[0].T @ x[0] / 99).view(x.shape)
+        return x
+
+    return torch.compile(step, backend=lambda *_: pytest.fail("a route was traced"))(x)
+
+
 OTHER_USES = {
+    "partly compiled": partly_compiled,
     "float64": lambda module, x: copy.deepcopy(module).double()(x.double()),
     "autocast": torch.autocast("cpu")(lambda module, x: module(x)),
     "compile": lambda module, x: torch.compile(module, backend="aot_eager", fullgraph=True)(x),
