@@ -96,7 +96,7 @@ def test_prediction_is_lazy_and_by_blocks():
 
 
 def test_bad_input():
-    spoilt = da.where(ROWS == X[1500, 2], np.nan, ROWS)
+    spoilt = da.where(da.equal(ROWS, X[1500, 2]), np.nan, ROWS)
     for call in ours.kmeans, ours.gaussian_mixture, ours.fit_som, lambda rows: ours.knn(rows, X[:1], 1):
         with pytest.raises(ValueError, match="X must be finite, but it contains NaN"):
             call(spoilt)

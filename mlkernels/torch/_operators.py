@@ -31,7 +31,7 @@ def arrays_of(*tensors: Tensor | None) -> list[Any]:
     return [None if tensor is None else borrowed(tensor) for tensor in tensors]
 
 
-def empty(shape: Any, is_last: bool = False, dtype: torch.dtype = torch.float32) -> tuple[Any, Any]:
+def empty(shape: Any, is_last: bool = False, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Any]:
     """A new tensor, and an array over it."""
     layout = torch.channels_last if is_last else torch.contiguous_format
     tensor = torch.empty(shape, dtype=dtype, device="cpu", memory_format=layout)
@@ -178,11 +178,11 @@ def layer_norm_backward(grad: Tensor, input: Tensor, shape: Any, *arguments: Any
 def layer_norm(input: Tensor, shape: Any, scales: Tensor | None, offsets: Tensor | None, eps: float) -> Any:
     x, weight, bias = arrays_of(input, scales, offsets)
     (rows, weight), each_row = as_rows(x, shape, weight), (*x.shape[: -len(shape)], *[1] * len(shape))
-    results, (out, means, inverses) = zip(empty(x.shape), empty(each_row), empty(each_row), strict=True)
+    (result, out), (mean, means), (inverse, inverses) = empty(x.shape), empty(each_row), empty(each_row)
     pass_rows(
         rows, None, weight, as_parameter(bias, "bias", weight.shape, FLOAT32, 0), means, inverses, eps, out, threads()
     )
-    return results
+    return result, mean, inverse
 
 
 def window_of(

@@ -19,7 +19,7 @@ NUMPY_TYPES: dict[torch.dtype, np.dtype[Any]] = {torch.float32: np.dtype(np.floa
 
 
 def hidden_from_compiler(function: Function) -> Function:
-    """torch.compile would otherwise trace it, NumPy and all, when a part of a program that it cannot compile calls it."""
+    """torch.compile would otherwise trace it, NumPy and all, when code that it has left eager calls it."""
     frames: Any = torch._C._dynamo.eval_frame
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
