@@ -9,7 +9,11 @@ namespace {
 using SumsVector = Vector<int64_t, 2>;
 
 MLK_INLINE SumsVector load_sums(const Sums* p) { return load<int64_t, 2>(&p->gradient); }
-MLK_INLINE Doubles to_doubles(Longs v) { return Doubles(v + Longs(broadcast(integer_shift))) - integer_shift; }
+
+// Unsigned, because the lanes past the end of a histogram may hold anything.
+MLK_INLINE Doubles to_doubles(Longs v) {
+    return Doubles(Vector<uint64_t>(v) + Vector<uint64_t>(broadcast(integer_shift))) - integer_shift;
+}
 
 // Turns slopes, in place, into the sums of one row each. Returns their total.
 Sums fix_slopes(Slopes* slopes, Size count, Slopes units, int count_bits) {

@@ -1,8 +1,11 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+N_EXAMPLES = 15 if "INSTRUMENTED" in os.environ else 150
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=N_EXAMPLES)
 settings.load_profile("seeded")
 
 
