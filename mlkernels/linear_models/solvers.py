@@ -21,6 +21,7 @@ from .covariance import covariance_of, safe_type
 
 NARROW = 48  # features, under which a copy by column fills the vectors better
 MOST_WHITENED, WHITENING_ROWS = 1024, 10  # features; and rows for each of them
+SAMPLE_VALUES = 2**22
 MARGINS = {"squared_error": -1, "perceptron": 0, "hinge": 1}
 
 
@@ -63,26 +64,35 @@ def solve_directly(p: Problem) -> Solution:
         return Solution(coef[None], np.array([mean[-1] - mean[:-1] @ coef]), 1, True)
 
 
+def spread_of(p: Problem) -> tuple[Any, Any, Doubles | None]:
+    """The mean and variances of a sample of the rows; and, unless they are wide, their covariance."""
+    n_rows, width = p.rows.shape
+    chosen = np.arange(n_rows) if p.weights is None else np.flatnonzero(p.weights)
+    n_values = p.rows.size / n_rows  # in a row
+    most_rows = 2000 + WHITENING_ROWS * width if width <= MOST_WHITENED else 64 + int(SAMPLE_VALUES / (n_values + 1))
+    chosen = chosen[:: len(chosen) // most_rows + 1]
+    sample: Any = p.rows[chosen]
+    weights = np.ones(len(chosen)) if p.weights is None else p.weights[chosen]
+    if width <= min(MOST_WHITENED, n_rows):
+        sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
+        mean, covariance = covariance_of(sample, p.weights if p.weights is None else weights, safe_type(sample, p.largest), p.n_jobs)
+        return mean, covariance.diagonal().clip(0), covariance
+    if isinstance(sample, np.ndarray):
+        mean = np.average(sample, 0, weights)
+        return mean, np.average((sample - mean) ** 2, 0, weights), None
+    mean, squares = (sample.power(power).T @ weights / weights.sum() for power in (1, 2))
+    return mean, (squares - mean**2).clip(1e-12 * squares), None
+
+
 class Whitening:
     """Variables in which a guess at the Hessian is the identity. L-BFGS then needs several times fewer steps."""
 
     def __init__(self, p: Problem) -> None:
         from scipy.linalg import cholesky, lapack
 
-        n_rows, width = p.rows.shape
         curvature = 1 if p.loss == "squared_error" else 0.1 if p.n_scores == 1 else 0.25 / p.n_scores
         self.intercept_scale, self.matrix, self.n_jobs = p.fit_intercept / math.sqrt(curvature), None, p.n_jobs
-        covariance = None
-        if isinstance(p.rows, np.ndarray):
-            sample = p.rows[:: n_rows // (2000 + WHITENING_ROWS * min(width, MOST_WHITENED)) + 1]
-            if width <= min(MOST_WHITENED, n_rows):
-                mean, covariance = covariance_of(sample, None, safe_type(sample, p.largest), p.n_jobs)
-                variances = covariance.diagonal().clip(0)
-            else:
-                mean, variances = sample.mean(axis=0, dtype=FLOAT64), sample.var(axis=0, dtype=FLOAT64)
-        else:
-            mean, squares = (np.bincount(p.rows.indices, p.rows.data**power, width) / n_rows for power in (1, 2))
-            variances = (squares - mean**2).clip(1e-12 * squares)
+        mean, variances, covariance = spread_of(p)
         self.mean, offset = mean * p.fit_intercept, mean * (not p.fit_intercept)
         diagonal = curvature * (variances + offset**2) + p.alpha
         self.scales = np.where(diagonal > (1e-14 * mean) ** 2, diagonal, diagonal.max() or 1)[:, None] ** -0.5

@@ -184,3 +184,11 @@ def test_saved_models(tmp_path):
     models = fit_linear(X, y), pca(X, 2)
     for linear, components in reloaded(models, tmp_path):
         assert_same([linear.predict(X), components.transform(X)], [models[0].predict(X), models[1].transform(X)])
+
+
+@pytest.mark.parametrize("shape", [(300, 6), (30, 400)])
+def test_sparse_rows_and_weights_take_the_same_path(shape):
+    X, y, _, weights = problem(*shape)
+    counts = (2 * weights).astype(int)
+    expected = fit_linear(X.repeat(counts, axis=0), y.repeat(counts)).coef
+    np.testing.assert_allclose(fit_linear(sparse.csr_array(X), y, sample_weight=counts).coef, expected, atol=1e-9)
