@@ -19,7 +19,9 @@ EXPECTED = {
     ],
     "a bound on one seed's random trees, which come from another stream": ["test_distribution"],
     "values closer than 1e-7 can be split": ["test_almost_constant_feature.*"],
-    "a random split may part the missing values from all others": ["test_random_splitter_missing_values_uses.*single-non-missing."],
+    "a random split may part the missing values from all others": [
+        "test_random_splitter_missing_values_uses.*single-non-missing."
+    ],
     "compares LIBSVM's solution with ours more closely than tol": [
         "test_svc_clone_with_callable_kernel",
         r"test_svm_with_infinite_C\[42-inf.-SVR-.*",

@@ -75,7 +75,9 @@ def spread_of(p: Problem) -> tuple[Any, Any, Doubles | None]:
     weights = np.ones(len(chosen)) if p.weights is None else p.weights[chosen]
     if width <= min(MOST_WHITENED, n_rows):
         sample = sample if isinstance(sample, np.ndarray) else sample.toarray()
-        mean, covariance = covariance_of(sample, p.weights if p.weights is None else weights, safe_type(sample, p.largest), p.n_jobs)
+        mean, covariance = covariance_of(
+            sample, p.weights if p.weights is None else weights, safe_type(sample, p.largest), p.n_jobs
+        )
         return mean, covariance.diagonal().clip(0), covariance
     if isinstance(sample, np.ndarray):
         mean = np.average(sample, 0, weights)

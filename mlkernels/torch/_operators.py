@@ -50,7 +50,7 @@ def values_over(least: int) -> Any:
 
 def product_size(a: Tensor, b: Tensor) -> float:
     """A product with few rows is limited by reading b."""
-    return b.numel() * max(a.size(-2), 40) / 1.6e7
+    return b.numel() * max(a.size(-2), 100) / 4e7
 
 
 def multiplied(a: Tensor, b: Tensor, bias: Tensor | None, n_axes: int, activation: str = "identity") -> Tensor:
@@ -226,7 +226,7 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     return activated(gelu_named(approximate), x)
 
 
-@route("gelu_backward", values_over(60_000))
+@route("gelu_backward", values_over(120_000))
 def gelu_backward(dy: Tensor, x: Tensor, *, approximate: str = "none") -> Tensor:
     return activated(gelu_named(approximate), x, dy)
 

@@ -44,7 +44,7 @@ def cnn():
 
 
 def encoder():
-    return nn.TransformerEncoderLayer(128, 4, 256, 0, "gelu", batch_first=True)
+    return nn.TransformerEncoderLayer(128, 4, 512, 0, "gelu", batch_first=True)
 
 
 IMAGES, TOKENS = (8, 8, 80, 80), (16, 70, 128)
@@ -121,7 +121,7 @@ def partly_compiled(module, x):
     def step(x):
         for _ in range(2):
             torch._dynamo.graph_break()  # in a loop, it leaves the whole function eager
-            x = torch.mm(x.flatten(0, 1), x[0].T @ x[0] / 99).view(x.shape)
+            x = torch.mm(x.flatten(0, 1), x[0].T.repeat(1, 4) @ x[0].repeat(4, 4) / 400)[:, :128].reshape(x.shape)
         return x
 
     return torch.compile(step, backend=lambda *_: pytest.fail("a route was traced"))(x)
@@ -157,7 +157,7 @@ def test_second_derivatives():
         [slope] = torch.autograd.grad(gru(layer(x.requires_grad_()))[0].square().sum(), x, create_graph=True)
         return torch.autograd.grad(slope.square().sum(), [x, gru.weight_hh_l0, layer[0].weight])
 
-    assert_as_stock(call, "gru addmm")
+    assert_as_stock(call, "gru gelu_backward")
 
 
 class Products(torch.utils.data.Dataset):
@@ -165,27 +165,27 @@ class Products(torch.utils.data.Dataset):
         return 2
 
     def __getitem__(self, number):
-        return (torch.ones(300, 300) @ torch.ones(300, 300))[0, 0] * number
+        return (torch.ones(400, 400) @ torch.ones(400, 400))[0, 0] * number
 
 
 def test_data_loader_workers():
-    assert Products()[1] == 300
-    assert torch.cat(list(torch.utils.data.DataLoader(Products(), num_workers=1))).tolist() == [0, 300]
+    assert Products()[1] == 400
+    assert torch.cat(list(torch.utils.data.DataLoader(Products(), num_workers=1))).tolist() == [0, 400]
 
 
 def test_tensors_stay_resizable_and_errors_stay_torchs():
-    a = torch.ones(300, 300)
-    assert [len(each.resize_(400, 400)) for each in (a @ a, a)] == [400, 400]
+    a = torch.ones(400, 400)
+    assert [len(each.resize_(500, 500)) for each in (a @ a, a)] == [500, 500]
     with pytest.raises(RuntimeError, match="cannot be multiplied"):
-        a @ torch.ones(300, 300)
+        a @ torch.ones(400, 400)
     assert served() == {"mm"}
 
 
 def test_a_route_that_keeps_losing_closes_until_a_large_parameter_is_made():
-    small, large = torch.ones(2, 2), torch.ones(300, 300)
+    small, large = torch.ones(2, 2), torch.ones(400, 400)
     assert sum((small @ small)[0, 0] for _ in range(1000)) == 2000
-    assert (large @ large)[0, 0] == 300
+    assert (large @ large)[0, 0] == 400
     assert (CALLS["aten.mm", "it is too small to gain"], served()) == (200, set())
     nn.Linear(256, 256)
-    assert (large @ large)[0, 0] == 300
+    assert (large @ large)[0, 0] == 400
     assert served() == {"mm"}
