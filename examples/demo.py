@@ -138,8 +138,8 @@ def main():
     )
     show(
         "logistic regression: 1,797 digits",
-        lambda: mlkernels.fit_linear(digits, labels, tol=1e-6).predict_proba(digits),
-        lambda: LogisticRegression(tol=1e-6, max_iter=10_000).fit(digits, labels).predict_proba(digits),
+        lambda: mlkernels.fit_linear(digits / 16, labels, tol=1e-6).predict_proba(digits / 16),
+        lambda: LogisticRegression(tol=1e-6, max_iter=1000).fit(digits / 16, labels).predict_proba(digits / 16),
         tolerance=0.02,
     )
     rng = np.random.default_rng(0)
