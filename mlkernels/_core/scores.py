@@ -8,6 +8,11 @@ from numpy.typing import NDArray
 from .types import Doubles
 
 
+def count_scores(classes: Any) -> int:
+    """A regression, whose classes are None, has one too."""
+    return 1 if classes is None or len(classes) <= 2 else len(classes)
+
+
 def labels_of(scores: Doubles, classes: NDArray[Any]) -> NDArray[Any]:
     return classes.take(scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0, mode="clip")
 

@@ -23,7 +23,7 @@ from .._core.machine import require_memory
 from .._core.matmul import matmul
 from .._core.progress import watching
 from .._core.saving import Model, public
-from .._core.scores import labels_of, probabilities
+from .._core.scores import count_scores, labels_of, probabilities
 from .._core.types import ArrayLike, Doubles, Floats, Progress, Rows, RowsLike, Seed
 from .solvers import Problem, solve_by_descent, solve_by_lbfgs, solve_directly
 
@@ -144,7 +144,7 @@ def fit_linear(
     weights = as_weights(sample_weight, n_rows)
     if alpha is None:
         alpha = (loss in ("log_loss", "hinge")) / (n_rows if weights is None else weights.sum())
-    n_scores = 1 if classes is None or len(classes) == 2 else len(classes)
+    n_scores = count_scores(classes)
     weights = mean_one(weights)
     problem = Problem(
         rows, largest, targets, weights, loss, n_scores, as_number(alpha, "alpha", 0), bool(fit_intercept), n_jobs

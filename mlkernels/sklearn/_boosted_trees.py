@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..trees.boosting._booster import BOOSTED_NODE
-from ..trees.boosting.model import pack_rounds
+from ..trees.boosting.model import bits_of, pack_rounds, words_of
 from ..trees.boosting.rounds import Tree
 from ..trees.models import Walker
 from . import _private
@@ -24,14 +24,6 @@ OUR_NAMES = {
     "bin_threshold": "bin",
     "is_categorical": "is_categorical",
 }
-
-
-def bits_of(words: Any) -> Any:
-    return np.unpackbits(np.ascontiguousarray(words).view(np.uint8), axis=1, bitorder="little").view(bool)
-
-
-def words_of(bits: Any) -> Any:
-    return np.packbits(bits, axis=1, bitorder="little").view(np.uint32)
 
 
 def to_predictors(trees: Sequence[Tree], mapper: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from .._core.checks import as_shaped, as_weights, mean_one
+from .._core.scores import count_scores
 from ..linear_models.fitting import as_table
 from ..linear_models.solvers import Problem, solve_by_lbfgs
 from . import _private
@@ -43,7 +44,7 @@ def fit(stock: Method, model: Any, X: Any, y: Any, sample_weight: Any = None) ->
     if model.class_weight is not None:
         factors = compute_class_weight(model.class_weight, classes=classes, y=y, sample_weight=weights)[labels]
         weights = factors if weights is None else factors * weights
-    weights, n_scores, start = as_weights(weights, len(y)), len(classes) if len(classes) > 2 else 1, None
+    weights, n_scores, start = as_weights(weights, len(y)), count_scores(classes), None
     alpha = 0 if math.isinf(model.C) else 1 / (model.C * (len(y) if weights is None else weights.sum()))
     if model.warm_start and hasattr(model, "coef_"):
         start = as_shaped(model.coef_, "coef_", (n_scores, rows.shape[1])), model.intercept_

@@ -20,13 +20,14 @@ from ..._core.checks import (
     as_weights,
 )
 from ..._core.progress import watching
+from ..._core.scores import count_scores
 from ..._core.types import ArrayLike, Doubles, Indices, Progress, Rows, RowsLike, Seed
 from ..fitting import ClassWeight, as_categorical
 from ..growing import shares_of
 from ._booster import BOOSTED_NODE
 from .binning import find_edges
 from .losses import Loss, as_loss
-from .model import BoostingModel, pack_rounds
+from .model import BoostingModel, bits_of, pack_rounds
 from .rounds import Boosting, Part, Tree, as_limits, has_stalled
 
 
@@ -90,7 +91,7 @@ def fit_boosting(
     random = np.random.default_rng(as_random_state(random_state).randint(2**63, dtype=np.uint64))
 
     whole, classes = as_training(rows, y, sample_weight, class_weight, objective)
-    n_values = 1 if classes is None or len(classes) <= 2 else len(classes)
+    n_values = count_scores(classes)
     directions, categories = as_directions(monotonic_cst, rows, n_values), as_categories(categorical_features, rows)
     if X_val is not None or y_val is not None:
         parts = [whole, as_validation(X_val, y_val, sample_weight_val, rows.shape[1], classes, objective)]
@@ -191,11 +192,11 @@ def assemble(
     """Packed nodes, roots and importances. A category that training never saw goes with the missing values."""
     nodes = np.frombuffer(b"".join(trees), BOOSTED_NODE)  # type: ignore[arg-type]
     splits = nodes[nodes["is_categorical"] > 0]
-    bins_go_left = np.unpackbits(np.ascontiguousarray(splits["subset"]).view(np.uint8), axis=1, bitorder="little")
+    bins_go_left = bits_of(splits["subset"])
     goes_right = np.repeat(splits["missing_goes_left"][:, None] == 0, 256, axis=1)
     for feature, held in categories.items():
         own = np.flatnonzero(splits["feature"] == feature)
-        goes_right[np.ix_(own, held.astype(np.intp))] = bins_go_left[own, : len(held)] == 0
+        goes_right[np.ix_(own, held.astype(np.intp))] = ~bins_go_left[own, : len(held)]
     columns = {name: nodes[name] for name in ("left", "right", "feature", "missing_goes_left")}
     columns["threshold"] = np.where(nodes["is_categorical"], np.nan, nodes["threshold"])
     gains = np.bincount(nodes["feature"], nodes["gain"] * (nodes["left"] >= 0), n_features).astype(np.float64)

@@ -11,11 +11,19 @@ from numpy.typing import NDArray
 
 from ..._core.checks import as_choice
 from ..._core.saving import Model, public
-from ..._core.scores import labels_of, probabilities
+from ..._core.scores import count_scores, labels_of, probabilities
 from ..._core.types import Doubles, Indices, RowsLike
 from .._nodes import FULL_NODE, pack
 from ..models import Walker, end_to_end
 from .losses import LOSSES
+
+
+def bits_of(words: Any) -> Any:
+    return np.unpackbits(np.ascontiguousarray(words).view(np.uint8), axis=1, bitorder="little").view(bool)
+
+
+def words_of(bits: Any) -> Any:
+    return np.packbits(bits, axis=1, bitorder="little").view(np.uint32)
 
 
 def pack_rounds(
@@ -29,10 +37,10 @@ def pack_rounds(
 
     A split whose threshold is NaN is categorical, and has a row of 256 in `goes_right`.
     """
-    nodes, subsets = np.zeros(len(values), FULL_NODE), np.zeros((len(values), 32), np.uint8)
+    nodes, subsets = np.zeros(len(values), FULL_NODE), np.zeros((len(values), 8), np.uint32)
     for name, column in columns.items():
         nodes[name] = column
-    subsets[np.isnan(nodes["threshold"])] = np.packbits(goes_right, axis=1, bitorder="little")
+    subsets[np.isnan(nodes["threshold"])] = words_of(goes_right)
     values, ends = np.array(values), np.cumsum(sizes).tolist()
     spans = map(slice, [0, *ends], ends)
     packed, roots = end_to_end([pack(nodes[span], values[span], subsets[span].view(np.uint64)) for span in spans])
@@ -62,7 +70,7 @@ class BoostingModel(Model):
 
     def __post_init__(self) -> None:
         is_classifier = as_choice(self.loss, "loss", LOSSES) == "log_loss"
-        n_values = len(self.classes) if is_classifier and len(self.classes) > 2 else 1
+        n_values = count_scores(self.classes if is_classifier else None)
         walker = Walker(self.nodes, self.roots, len(self.feature_importances), n_values, self.baseline)
         self._keep(nodes=walker.nodes, _walker=walker)
 
