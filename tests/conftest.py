@@ -4,8 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-N_EXAMPLES = 15 if "INSTRUMENTED" in os.environ else 150
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=N_EXAMPLES)
+
+def examples(count):
+    """Settings for a property test, which has fewer examples under a sanitizer or an emulator."""
+    return settings(max_examples=count // 10 if "INSTRUMENTED" in os.environ else count)
+
+
+settings.register_profile("seeded", examples(150), derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from mlkernels import attention, attention_backward
 
+from ..conftest import examples
 from ..helpers import assert_same, assert_same_on_any_threads, extra_megabytes, read_only, unaligned
 from ..oracles import attention as oracle
 
@@ -47,7 +48,7 @@ def dropout_factors(q, k, **options):
     return attention(np.zeros(q.shape), np.zeros(k.shape), identity, **options) * k.shape[2]
 
 
-@settings(max_examples=600)
+@examples(600)
 @given(seed=st.integers(0, 2**32))
 def test_random_problems(seed):
     rng = np.random.default_rng(seed)

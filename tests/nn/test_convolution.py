@@ -2,11 +2,12 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from mlkernels import Conv2d, conv1d, conv2d, conv2d_backward, conv_transpose2d
 
+from ..conftest import examples
 from ..helpers import assert_same, assert_same_on_any_threads, extra_megabytes, read_only, reloaded, unaligned
 from ..oracles import convolution as oracle
 
@@ -51,7 +52,7 @@ def check_all_passes(x, weight, rng, arrange=np.asarray, **options):
         assert_close(found, wanted, terms)
 
 
-@settings(max_examples=500)
+@examples(500)
 @given(seed=st.integers(0, 2**32))
 def test_random_layers(seed):
     rng = np.random.default_rng(seed)

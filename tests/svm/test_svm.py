@@ -4,13 +4,14 @@ import pickle
 import numpy as np
 import pytest
 import sklearn.svm
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array, random_array
 
 from mlkernels import fit_one_class_svm, fit_svc, fit_svr, kernel_matrix
 from mlkernels.svm import dual
 
+from ..conftest import examples
 from ..helpers import BAD_TABLES, DISGUISES, assert_same, assert_same_on_any_threads, extra_megabytes, reloaded
 from ..oracles import svm as oracle
 
@@ -53,7 +54,7 @@ def test_rbf_of_clusters_far_apart(rng, container):
     np.testing.assert_allclose(kernel_matrix(container(X), gamma=1), oracle.kernel_matrix(X, X, "rbf", 1), atol=1e-14)
 
 
-@settings(max_examples=60)
+@examples(60)
 @given(seed=st.integers(0, 2**32))
 def test_the_gap_is_within_tol_on_all_rows(seed):
     rng = np.random.default_rng(seed)

@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
@@ -10,6 +10,7 @@ from mlkernels import fit_forest, fit_tree
 from mlkernels._core.checks import as_rows
 from mlkernels.trees.growing import as_limits, as_targets, grow_trees
 
+from ..conftest import examples
 from ..helpers import BAD_TABLES, DISGUISES, assert_same, assert_same_on_any_threads, extra_megabytes, reloaded
 from ..oracles import trees as oracle
 
@@ -32,7 +33,7 @@ def random_problem(rng, n_rows, criterion, n_outputs):
     )
 
 
-@settings(max_examples=120)
+@examples(120)
 @given(seed=st.integers(0, 2**32))
 def test_every_split_is_the_best(seed):
     rng = np.random.default_rng(seed)
