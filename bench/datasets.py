@@ -35,14 +35,19 @@ def fashion_labels(part, count=None):
 
 
 @functools.cache
-def labelled_letter():
-    """UCI Letter Recognition (Frey and Slate): 20,000 x 16, float64."""
+def mlbench(name, label):
+    """A table of the UCI repository, in float64, and its classes."""
     import rdata
 
-    path = installed("/usr/lib/R/site-library/mlbench/data/LetterRecognition.rda", "r-cran-mlbench")
+    path = installed(f"/usr/lib/R/site-library/mlbench/data/{name}.rda", "r-cran-mlbench")
     with warnings.catch_warnings(action="ignore"):
-        table = rdata.read_rda(path)["LetterRecognition"]
-    return np.ascontiguousarray(table.iloc[:, 1:], np.float64), table.iloc[:, 0].cat.codes.to_numpy(np.int64)
+        table = rdata.read_rda(path)[name]
+    return np.ascontiguousarray(table.drop(columns=label), np.float64), table[label].cat.codes.to_numpy(np.int64)
+
+
+def labelled_letter():
+    """UCI Letter Recognition (Frey and Slate): 20,000 x 16."""
+    return mlbench("LetterRecognition", "lettr")
 
 
 def letter():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mlkernels
-from mlkernels._core.outputs import aligned_empty
+from mlkernels._core._outputs import aligned_empty
 
 from . import engines
 from .race import Race

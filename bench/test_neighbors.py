@@ -120,7 +120,7 @@ def one_query(name, tables, ours=our_prepared):
     return nearest(MORE, f"one query, {name}", tables, {"scikit-learn": partial(prepared, stock)}, ours=ours)
 
 
-def matrix_race(name, tables, metric):
+def matrix_race(name, tables, metric, group="pairwise_distances"):
     def ours(X, Y):
         return lambda: mlkernels.pairwise_distances(X, Y, metric=metric)[:50].copy()
 
@@ -129,7 +129,7 @@ def matrix_race(name, tables, metric):
 
         return lambda: pairwise_distances(X, Y, metric=metric)[:50].copy()
 
-    return Race("pairwise_distances", name, tables, ours, {"scikit-learn": theirs}, same_distances)
+    return Race(group, name, tables, ours, {"scikit-learn": theirs}, same_distances)
 
 
 MAIN, MORE = "kNN, k=10", "Neighbours, other uses"

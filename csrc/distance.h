@@ -22,33 +22,42 @@ MLK_INLINE auto step_of(M metric) {
 
 MLK_INLINE auto step_of(Expanded) { return product_step; }
 
-// out[i, j] = the distance from queries[i] to column j of packed float64 panels, for at most
-// tile_rows queries.
-void distances_to_panels(const Metric& any_metric, const Query* queries, const Panels& b, Size depth,
-                         const double* squares, const Matrix& out) {
-    with_metric(any_metric, [=](auto metric) {
-        // Half a tile's rows leave registers for the differences and still fill the pipes.
-        constexpr int Rows = std::is_same_v<decltype(metric), Expanded> ? tile_rows : tile_rows / 2;
-        for (Size i = 0; i < out.rows; i += Rows) {
-            const Query* query[Rows];
-            double cutoffs[Rows];
-            for (int r = 0; r < Rows; ++r) {
-                query[r] = queries + min(i + r, out.rows - 1);
-                cutoffs[r] = metric.cutoff(query[r]->limit);
-            }
-            for (Size j = 0; j < out.cols; j += panel_width<double>)
-                tile<Rows, tile_vectors>(
-                    [&](int r, Size k) MLK_LAMBDA { return query[r]->values[k]; },
-                    reinterpret_cast<const double*>(b.data) + j / panel_width<double> * b.panel_step,
-                    panel_width<double>, depth, from_zero, step_of(metric), [&](int r, auto& sums) MLK_LAMBDA {
-                        double* row = reinterpret_cast<double*>(out.data) + (query[r] - queries) * out.row_step;
-                        MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) {
-                            const Size at = j + v * lanes<double>, n = out.cols - at;
-                            if (n <= 0) break;
-                            store(row + at, finish(metric, *query[r], cutoffs[r], sums[v], squares, at, n), n);
-                        }
-                    });
+template <int Rows, class M, class Step>
+MLK_INLINE void panel_distances(M metric, Step step, const Query* queries, const Panels b, Size depth,
+                                const double* squares, const Matrix out) {
+    for (Size i = 0; i < out.rows; i += Rows) {
+        const Query* query[Rows];
+        double cutoffs[Rows];
+        for (int r = 0; r < Rows; ++r) {
+            query[r] = queries + min(i + r, out.rows - 1);
+            cutoffs[r] = metric.cutoff(query[r]->limit);
         }
+        for (Size j = 0; j < out.cols; j += panel_width<double>)
+            tile<Rows, tile_vectors>(
+                [&](int r, Size k) MLK_LAMBDA { return query[r]->values[k]; },
+                reinterpret_cast<const double*>(b.data) + j / panel_width<double> * b.panel_step, panel_width<double>,
+                depth, from_zero, step, [&](int r, auto& sums) MLK_LAMBDA {
+                    double* row = reinterpret_cast<double*>(out.data) + (query[r] - queries) * out.row_step;
+                    MLK_UNROLL for (int v = 0; v < tile_vectors; ++v) {
+                        const Size at = j + v * lanes<double>, n = out.cols - at;
+                        if (n <= 0) break;
+                        store(row + at, finish(metric, *query[r], cutoffs[r], sums[v], squares, at, n), n);
+                    }
+                });
+    }
+}
+
+// out[i, j] = the distance from queries[i] to column j of packed float64 panels, for at most tile_rows queries.
+// `were_floats` says that both were widened from float32. Their products are then exact, and may be fused.
+void distances_to_panels(const Metric& any_metric, const Query* queries, const Panels& b, Size depth,
+                         const double* squares, bool were_floats, const Matrix& out) {
+    with_metric(any_metric, [=](auto metric) {
+        using M = decltype(metric);
+        if constexpr (!std::is_base_of_v<InnerProduct, M>)  // half a tile's rows leave registers for the differences
+            panel_distances<tile_rows / 2>(metric, step_of(metric), queries, b, depth, squares, out);
+        else if (were_floats)
+            panel_distances<tile_rows>(metric, product_step, queries, b, depth, squares, out);
+        else panel_distances<tile_rows>(metric, step_of(metric), queries, b, depth, squares, out);
     });
 }
 

@@ -1,4 +1,4 @@
-// The losses of boosting, with their first two derivatives by the raw prediction z.
+// The losses of boosting and of linear models, with their first two derivatives by the raw prediction z.
 #pragma once
 
 #include "elementary.h"
@@ -81,6 +81,34 @@ double measure_loss(const Loss& loss, const Predictions& p, bool wants_value, Sl
     });
     totals->gradient += reduce<Doubles, add>(magnitudes), totals->hessian += reduce<Doubles, add>(hessians);
     return reduce<Doubles, add>(sum);
+}
+
+// For a linear model, whose `scores` are contiguous classes x rows, with a spare vector after them. They and the
+// intercepts go to p.raw, and give way to their gradients, which are also added to each class's total. `room` holds
+// slopes for each class and row, and for one row more. Returns the weighted sum of the loss.
+double measure_residuals(const Loss& loss, const Predictions& p, const Matrix& scores, const double* intercepts,
+                         Slopes* room, double* totals) {
+    return with_type(scores, [&, p](auto* values) {
+        using Narrow = Vector<std::remove_pointer_t<decltype(values)>, lanes<double>>;
+        for (Size k = 0; k < p.n_classes; ++k)
+            for_vectors<lanes<double>>(p.count, [&](Size i, Size n) MLK_LAMBDA {
+                store(const_cast<double*>(p.raw) + k * p.step + i,
+                      load_as<double>(values + k * p.count + i, n) + intercepts[k], n);
+            });
+        Slopes* unused = room + p.n_classes * p.step;
+        for (Size k = 0; k < p.n_classes; ++k) unused[k] = {};
+        const double value = measure_loss(loss, p, true, room, unused);
+        for (Size k = 0; k < p.n_classes; ++k) {
+            Doubles total{};
+            for_vectors<lanes<double>>(p.count, [&](Size i, Size n) MLK_LAMBDA {
+                const Doubles gradients = load_alternate(&room[k * p.step + i].gradient, n);
+                store(values + k * p.count + i, __builtin_convertvector(gradients, Narrow));
+                total += gradients;
+            });
+            totals[k] += reduce<Doubles, add>(total);
+        }
+        return value;
+    });
 }
 
 }  // namespace

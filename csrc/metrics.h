@@ -1,7 +1,7 @@
 // What each metric is: a term per feature, how terms fold into a sum, and how the sum becomes a distance.
 //
-// Every loop folds the terms of a pair in float64, in order of the features and without fused
-// multiply-adds. A distance therefore has the bits of the textbook loop, whichever search found it.
+// Every loop folds the terms of a pair in float64, in order of the features, and fuses no multiply-add that
+// would round otherwise. A distance therefore has the bits of the textbook loop, whichever search found it.
 #pragma once
 
 #include "elementary.h"

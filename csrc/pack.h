@@ -64,6 +64,30 @@ Panels pack(const Matrix& b, bool as_double, char* out) {
     return as_double ? pack_as<double, float>(b, out) : pack_as<float, float>(b, out);
 }
 
+template <class To, class From>
+void deviations_as(const Matrix x, const double* centre, const Matrix out) {
+    constexpr int N = lanes<To>;
+    for_vectors<N>(x.rows, [&](Size i, Size n_rows) MLK_LAMBDA {
+        for_vectors<N>(x.cols, [&](Size j, Size n_cols) MLK_LAMBDA {
+            const From* corner = reinterpret_cast<const From*>(x.data) + i * x.row_step + j;
+            Vector<To> square[N];
+            MLK_UNROLL for (int r = 0; r < N; ++r)
+                square[r] = r < n_rows ? load_as<To>(corner + r * x.row_step, n_cols) : Vector<To>{};
+            transpose(square);
+            MLK_UNROLL for (int c = 0; c < N; ++c)
+                if (c < n_cols)
+                    store(reinterpret_cast<To*>(out.data) + (j + c) * out.row_step + i, square[c] - To(centre[j + c]),
+                          n_rows);
+        });
+    });
+}
+
+// out[j, i] = x[i, j] - centre[j], in the type of `out`. The rows of both are contiguous.
+void deviations_by_column(const Matrix& x, const double* centre, const Matrix& out) {
+    if (x.is_double) return deviations_as<double, double>(x, centre, out);
+    (out.is_double ? deviations_as<double, float> : deviations_as<float, float>)(x, centre, out);
+}
+
 // One contiguous row as float64.
 void widen_row(const Matrix& x, Size row, double* out) {
     with_type(x, [&](const auto* data) {

@@ -110,6 +110,8 @@ extern constexpr Table MLK_TABLE(MLK_ISA) = {
     normalise_row,
     softmax_row,
     pool_windows,
+    deviations_by_column,
+    measure_residuals,
 };
 
 }  // namespace mlk

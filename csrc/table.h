@@ -357,7 +357,7 @@ struct Table {
 
     // distance.h; `squares` holds |row|^2 for cosine and is otherwise unread
     void (*distances_to_panels)(const Metric&, const Query* queries, const Panels& b, Size depth,
-                                const double* squares, const Matrix& out);
+                                const double* squares, bool were_floats, const Matrix& out);
     void (*distances_to_rows)(const Metric&, const Query&, const Matrix& x, const double* squares,
                               const int64_t* rows, Size count, double* out);
     uint64_t (*distances_to_columns)(const Metric&, const Query&, const Matrix& columns, double* out);
@@ -451,6 +451,11 @@ struct Table {
     void (*normalise_row)(const Normed&, Size row);
     LogTotal (*softmax_row)(const Matrix& x, Size row, double factor, char* out);
     void (*pool_windows)(const Windows&);
+
+    // Linear models
+    void (*deviations_by_column)(const Matrix& x, const double* centre, const Matrix& out);
+    double (*measure_residuals)(const Loss&, const Predictions&, const Matrix& scores, const double* intercepts,
+                                Slopes* room, double* totals);
 };
 
 // The tables that this CPU can run, best first, and then a null pointer.

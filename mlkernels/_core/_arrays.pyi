@@ -1,6 +1,1 @@
-from typing import Any
-
-from numpy.typing import NDArray
-
-def misalignment(array: NDArray[Any]) -> int: ...
 def memory_at(address: int, n_bytes: int) -> memoryview: ...

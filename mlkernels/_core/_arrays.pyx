@@ -86,11 +86,6 @@ cdef void read_row(const Rows* rows, Size row, double* out) noexcept nogil:
         out[rows.sparse.columns[at]] = rows.sparse.values[at]
 
 
-def misalignment(array):
-    """How far past the start of a cache line a contiguous array begins."""
-    return <size_t>address_of(array) % 64
-
-
 def memory_at(size_t address, Size n_bytes):
     """A buffer over memory that someone else keeps alive."""
     return PyMemoryView_FromMemory(<char*>address, n_bytes, PyBUF_WRITE)

@@ -9,11 +9,15 @@ import numpy as np
 
 from .machine import require_memory
 
-from cython cimport final, floating
+from cython cimport final
 
-from ._arrays cimport address_of, block_of, contiguous_matrix, item_bytes, matrix_of, rows_of, transposed
+from ._arrays cimport (
+    address_of, block_of, contiguous_matrix, item_bytes, matrix_of, rows_of, set_float, transposed, value_at,
+)
 from ._jobs cimport Arena, Job, Worker, ceil_div, even_share, measuring_arena, round_up, take, threads_for
-from ._table cimport ADD_AND_ACTIVATE, Activation, Mapped, Matrix, Panels, Size, most_streamed_rows, table
+from ._table cimport (
+    ADD_AND_ACTIVATE, Activation, Box, BoxAxis, Mapped, Matrix, Panels, Size, most_streamed_rows, table,
+)
 
 
 cdef enum Route:
@@ -28,6 +32,7 @@ cdef enum:
     BLOCK_BYTES = 1 << 19
     TASK_ROWS = 3072  # enough to make packing negligible
     FINISHED_ROWS = 48  # get their bias while they are in cache
+    MIRRORED_ROWS = 32
     TASK_NANOSECONDS = 20_000
     SLICE_DEPTH = 4096
     MOST_SLICES = 64
@@ -267,23 +272,27 @@ cdef class Mirror(Job):
     cdef Matrix c
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:
-        if self.c.is_double:
-            mirror_band(<double*>self.c.data, self.c.rows, index * 8)
-        else:
-            mirror_band(<float*>self.c.data, self.c.rows, index * 8)
+        cdef Size i, j, n = self.c.rows, first = index * MIRRORED_ROWS, last = min(n, first + MIRRORED_ROWS)
+        cdef Box box
+        box.outer, box.inner = block_of(self.c, 0, first, 0, 0).data, rows_of(self.c, first, 0).data
+        box.axes[0] = box.axes[1] = BoxAxis(1, 0, 0)
+        box.axes[2] = BoxAxis(last - first, 1, n)
+        box.channels, box.channel_step, box.is_double = first, n, self.c.is_double
+        if first:
+            table.gather_box(box)
+        for i in range(first, last):
+            for j in range(first, i):
+                set_float(self.c.data, i * n + j, value_at(&self.c, j, i), self.c.is_double)
 
 
 cdef int mirror(Matrix c, n_jobs) except -1:
     cdef Mirror job = Mirror.__new__(Mirror)
     job.c = c
-    return job.run(ceil_div(c.rows, 8), threads_for(0.3 * c.rows * c.cols, n_jobs))
+    return job.run(ceil_div(c.rows, MIRRORED_ROWS), threads_for(0.3 * c.rows * c.cols, n_jobs))
 
 
-cdef void mirror_band(floating* c, Size n, Size first) noexcept nogil:
-    cdef Size i, j, last = min(n, first + 8)
-    for j in range(last):
-        for i in range(max(first, j + 1), last):
-            c[i * n + j] = c[j * n + i]
+def mirror_upper(square, n_jobs):
+    mirror(matrix_of(square), n_jobs)
 
 
 cdef Size broadcast_stride(array, Size axis_from_end) except? -1:

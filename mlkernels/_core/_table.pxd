@@ -297,7 +297,7 @@ cdef extern from "table.h" namespace "mlk" nogil:
         double total(const double* values, Size count) const
 
         void distances_to_panels(
-            const Metric&, const Query* queries, const Panels& b, Size depth, const double* squares,
+            const Metric&, const Query* queries, const Panels& b, Size depth, const double* squares, bint were_floats,
             const Matrix& out
         ) const
         void distances_to_rows(
@@ -417,6 +417,12 @@ cdef extern from "table.h" namespace "mlk" nogil:
         void normalise_row(const Normed&, Size row) const
         LogTotal softmax_row(const Matrix& x, Size row, double factor, char* out) const
         void pool_windows(const Windows&) const
+
+        void deviations_by_column(const Matrix& x, const double* centre, const Matrix& out) const
+        double measure_residuals(
+            const Loss&, const Predictions&, const Matrix& scores, const double* intercepts, Slopes* room,
+            double* totals
+        ) const
 
     const Table* const* usable_tables()
 

@@ -188,6 +188,10 @@ def as_classes(value: Any, name: str, n_rows: int) -> tuple[np.ndarray[Any, Any]
     labels = as_array(value, name)
     if labels.shape != (n_rows,):
         raise ValueError(f"{name} must have the shape ({n_rows},), one label per row, not {labels.shape}")
+    if labels.dtype.kind in "biu" and n_rows > 1000 and 0 <= labels.min() <= labels.max() < 1000:  # spares a sort
+        small = labels.astype(np.int64, copy=False)
+        is_present = np.bincount(small) > 0
+        return np.flatnonzero(is_present).astype(labels.dtype), (is_present.cumsum(dtype=np.int64) - 1).take(small)
     try:
         classes, numbers = np.unique(labels, return_inverse=True)
         is_complete = bool((classes == classes).all())

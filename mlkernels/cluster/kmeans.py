@@ -18,10 +18,12 @@ from .._core.saving import Model, public
 from .._core.types import ArrayLike, Doubles, Floats, Indices, Labels, Progress, Rows, RowsLike, Seed
 from ..neighbors._assignment import Assignment
 from ..neighbors._tally import Tally
+from ..neighbors._winners import Winners
 from ..neighbors.metrics import METRICS, Kind, Points, as_points
 from ..neighbors.winners import winners_for
 from ._seeding import Seeding
 from .lloyd import Shard, directions, lloyd
+from .moments import Moments
 
 METRIC_NAMES = "euclidean", "cosine"
 STARTS = {"k-means++": 1, "random": 10}  # with how many runs each makes by default
@@ -140,11 +142,7 @@ class Problem:
 
     def tolerance(self, tol: float) -> float:
         """`tol` times the mean variance of the features, which takes no account of weights."""
-        if tol == 0:
-            return 0
-        anchor = dense_rows(self.points.rows, np.zeros(1, np.int64))
-        scatters = Tally(self.winners, None, 1, self.n_jobs).update(np.zeros(self.n_rows, np.int32), anchor)[2]
-        return float(tol * scatters[0] / (self.n_rows * self.width))
+        return tol and float(tol * spread_of(self.winners, self.n_jobs).scatters[0] / (self.n_rows * self.width))
 
     def best_run(
         self, starts: Iterable[Doubles], tolerance: float, on_step: Callable[[int, int], object] | None = None
@@ -185,10 +183,20 @@ def require_finite_sums(points: Points, weights: Doubles | None, largest: float,
 def assign(X: RowsLike, centres: Floats, metric: str, n_jobs: int | None) -> Assignment:
     aimed = as_points(centres, "centers", METRICS[metric], n_jobs).rows
     assert isinstance(aimed, np.ndarray)
-    points = as_points(X, "X", METRICS[metric], n_jobs, aimed.shape[1])
-    assignment = Assignment(winners_for(points, len(aimed), 1, n_jobs), False, n_jobs)
-    assignment.update(np.ascontiguousarray(aimed, FLOAT64))
+    return assign_points(as_points(X, "X", METRICS[metric], n_jobs, aimed.shape[1]), aimed, n_jobs)
+
+
+def assign_points(points: Points, centres: Floats, n_jobs: int | None) -> Assignment:
+    assignment = Assignment(winners_for(points, len(centres), 1, n_jobs), False, n_jobs)
+    assignment.update(np.ascontiguousarray(centres, FLOAT64))
     return assignment
+
+
+def spread_of(winners: Winners, n_jobs: int | None) -> Moments:
+    """Of all rows as one group, with no weights."""
+    rows = winners.points.rows
+    labels, anchor = np.zeros(rows.shape[0], np.int32), dense_rows(rows, np.zeros(1, np.int64))
+    return Moments(*Tally(winners, None, 1, n_jobs).update(labels, anchor)[:3])
 
 
 def dense_rows(rows: Rows, chosen: Indices) -> Doubles:

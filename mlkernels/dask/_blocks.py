@@ -14,10 +14,9 @@ from .._core.checks import as_shaped
 from .._core.types import Doubles, Indices, Labels
 from ..cluster.em import Expectation, Sample
 from ..cluster.gaussians import Gaussians
-from ..cluster.kmeans import dense_rows, require_finite_sums
-from ..cluster.lloyd import Census, Shard
+from ..cluster.kmeans import assign_points, dense_rows, require_finite_sums, spread_of
+from ..cluster.lloyd import Shard
 from ..cluster.moments import Moments
-from ..neighbors._assignment import Assignment
 from ..neighbors._tally import Tally
 from ..neighbors.metrics import METRICS, as_points
 from ..neighbors.winners import winners_for
@@ -27,6 +26,16 @@ from ..prototypes.som import moments_of
 def own_threads() -> int:
     """A task's share of its worker's."""
     return max(1, default_threads() // int(get_worker().state.nthreads))
+
+
+class Summary(NamedTuple):
+    """The clusters of some rows. A block may have been made again, so only its labels' checksum shows a move."""
+
+    moments: Moments
+    checksum: int
+
+    def merge(self, other: Summary) -> Summary:
+        return Summary(self.moments.merge(other.moments), self.checksum + other.checksum)
 
 
 class Best(NamedTuple):
@@ -65,14 +74,14 @@ class Block:
         self.shards[k].assignment.update(np.array(centres, np.float64))
         return self.shards[k]
 
-    def census(self, centres: Doubles, moved: Indices | None = None, clusters: Any = None) -> Census:
-        """With some rows, by their global numbers, put in other clusters. `moved` becomes a checksum of the labels."""
+    def census(self, centres: Doubles, moved: Indices | None = None, clusters: Any = None) -> Summary:
+        """With some rows, by their global numbers, put in other clusters."""
         shard = self.assigned(centres)
         if moved is not None:
             is_own = (self.first <= moved) & (moved < self.first + self.count)
             shard.assignment.move(moved[is_own] - self.first, clusters[is_own])
         shard.tally = Tally(shard.winners, self.weights, len(centres), own_threads())  # running sums have a history
-        return Census(shard.census().moments, zlib.crc32(shard.assignment.labels.data, self.first % 2**32))
+        return Summary(shard.census().moments, zlib.crc32(shard.assignment.labels.data, self.first % 2**32))
 
     def furthest(self, centres: Doubles, count: int) -> Best:
         return self.best(count, *self.assigned(centres).furthest(count))
@@ -81,16 +90,11 @@ class Block:
         """By weight times cost, without replacement: the rows whose exponential clocks ring first."""
         keys = 1 / np.random.default_rng([seed, self.first]).standard_exponential((self.count,))
         keys *= 1 if self.weights is None else self.weights
-        keys *= 1 if centres is None else self.assigned_once(centres).costs()
+        keys *= 1 if centres is None else assign_points(self.points, centres, own_threads()).costs()
         rows = np.argpartition(keys, -min(count, self.count))[-count:]
         rows = rows[keys[rows] > 0]
         rows = rows[np.argsort(-keys[rows])]
         return self.best(count, rows, keys[rows])
-
-    def assigned_once(self, centres: Doubles) -> Assignment:
-        assignment = Assignment(winners_for(self.points, len(centres), 1, own_threads()), False, own_threads())
-        assignment.update(centres)
-        return assignment
 
     def best(self, limit: int, rows: Indices, keys: Doubles) -> Best:
         return Best(limit, keys, self.first + rows, dense_rows(self.points.rows, rows))
@@ -100,11 +104,7 @@ class Block:
         return assignment.total_cost(self.weights), assignment.labels[: self.count * wants_labels].copy()
 
     def spread(self) -> Moments:
-        """Of all rows as one group, with no weights."""
-        tally = Tally(winners_for(self.points, 0, 0, 1), None, 1, own_threads())
-        return Moments(
-            *tally.update(np.zeros(self.count, np.int32), dense_rows(self.points.rows, np.zeros(1, np.int64)))[:3]
-        )
+        return spread_of(winners_for(self.points, 0, 0, 1), own_threads())
 
     def unit_moments(self, units: Doubles) -> Moments:
         if self.metric == "manhattan":

@@ -16,6 +16,7 @@ from ..cluster.lloyd import Census, directions, lloyd
 from ..cluster.mixture import MixtureModel
 from ..prototypes.maps import SOMModel
 from ..prototypes.som import Plan, pca_step
+from ._blocks import Summary
 from ._table import Table
 
 SEEDING_ROUNDS, OVERSAMPLING = 5, 2
@@ -35,9 +36,9 @@ class Rows(Table):
         rows = self.reduce("furthest", self.centres, len(clusters)).numbers
         return self.compared(self.reduce("census", self.centres, rows, clusters[: len(rows)]))
 
-    def compared(self, census: Census) -> Census:
-        before, self.checksum = self.checksum, census.moved
-        return census._replace(moved=before != self.checksum)
+    def compared(self, summary: Summary) -> Census:
+        before, self.checksum = self.checksum, summary.checksum
+        return Census(summary.moments, before != self.checksum)
 
     def expect(self, gaussians: Gaussians) -> Expectation:
         found: Expectation = self.reduce("expect", gaussians)

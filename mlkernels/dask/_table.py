@@ -65,10 +65,10 @@ class Table:
     def __init__(self, X: Any, sample_weight: Any, metric: str) -> None:
         self.array, client = by_rows(X, "X"), get_client()
         (self.n_rows, self.width), chunks = self.array.shape, filled_chunks(self.array)
-        self.weights, self.mean_weight, weights = None, 1.0, [None] * len(chunks)
+        self.mean_weight, weights = 1.0, [None] * len(chunks)
         if sample_weight is not None:
-            self.weights, self.mean_weight = scaled_weights(sample_weight, self.array)
-            weights = [chunk for _, chunk in filled_chunks(self.weights)]
+            scaled, self.mean_weight = scaled_weights(sample_weight, self.array)
+            weights = [chunk for _, chunk in filled_chunks(scaled)]
         self.blocks = [
             delayed(Block)(rows, own, first, metric) for (first, rows), own in zip(chunks, weights, strict=True)
         ]

@@ -9,12 +9,23 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-SKLEARN = "cluster", "decomposition", "ensemble", "linear_model", "metrics", "mixture", "neighbors", "svm", "tree"
+# For each of scikit-learn's packages, the modules of `mlkernels.sklearn` that declare what we do for it.
+SKLEARN = {
+    "sklearn.cluster": ["_cluster"],
+    "sklearn.decomposition": ["_decomposition"],
+    "sklearn.ensemble": ["_forests", "_boosting"],
+    "sklearn.linear_model": ["_linear"],
+    "sklearn.metrics": ["_metrics"],
+    "sklearn.mixture": ["_mixture"],
+    "sklearn.neighbors": ["_neighbors"],
+    "sklearn.svm": ["_svm"],
+    "sklearn.tree": ["_trees"],
+}
 # For each of their modules, ours. Its `patch` is given that name.
 PATCHERS = {
     "joblib": "mlkernels.dropin.workers",
     "torch": "mlkernels.torch._patches",
-    **{f"sklearn.{part}": "mlkernels.sklearn._patches" for part in SKLEARN},
+    **dict.fromkeys(SKLEARN, "mlkernels.sklearn._patches"),
 }
 
 undoing = ExitStack()

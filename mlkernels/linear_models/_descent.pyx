@@ -65,9 +65,8 @@ cdef class Descent(Job):
         if self.x.dense.data != NULL:
             read_row(&self.x, row, self.row)
             table.multiply_dots(
-                contiguous_matrix(self.row, 1, width, True), Matrix(
-                    <char*>self.w, width, self.n_classes, 1, self.pitch, True
-                ),
+                contiguous_matrix(self.row, 1, width, True),
+                Matrix(<char*>self.w, width, self.n_classes, 1, self.pitch, True),
                 contiguous_matrix(self.scores, 1, self.n_classes, True),
             )
         for j in range(self.n_classes):

@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 
 from .._core._arrays cimport (
     Rows, SparseRows, address_of, contiguous_matrix, float_at, item_bytes, matrix_of, rows_from, rows_of,
-    set_float, sparse_rows_of, transposed,
+    sparse_rows_of, transposed,
 )
 from .._core._jobs cimport Arena, Job, Worker, ceil_div, measuring_arena, round_up, take, threads_for
 from .._core._table cimport (
@@ -24,10 +24,9 @@ cdef enum:
 
 
 cdef struct Band:
-    double* raw  # these three are classes x rows
+    char* scores  # classes x rows, in the rows' own type; and then the gradients by them
+    double* raw
     Slopes* slopes
-    char* narrow  # in the rows' own type
-    Slopes* totals
     char* partial  # classes x features
     double* own  # one row's scores
 
@@ -55,7 +54,7 @@ cdef void sparse_product(const SparseRows* x, Size row, Matrix b, double* out) n
 
 @final
 cdef class Passes(Job):
-    cdef object held, n_jobs, sums, coef, residuals
+    cdef object held, n_jobs, sums, coef
     cdef Rows x
     cdef SparseRows columns
     cdef Loss loss
@@ -92,9 +91,8 @@ cdef class Passes(Job):
         cdef Arena arena = measuring_arena()
         cdef Size k = self.n_classes
         cdef int threads = self.useful_threads()
-        self.coef[:-8].reshape(
-            coef.shape if self.residual_data else (k, -1)
-        )[...] = coef if self.residual_data else coef.T
+        laid_out = coef if self.residual_data else coef.T
+        self.coef[:-8].reshape(laid_out.shape)[...] = laid_out
         self.intercepts, self.gradient = <double*>address_of(intercepts), <double*>NULL
         self.lay_out(&arena)
         self.run(len(self.sums), threads, arena.used)
@@ -114,8 +112,8 @@ cdef class Passes(Job):
     cdef Band lay_out(self, Arena* arena) noexcept nogil:
         cdef Size size = self.n_classes * self.band_rows
         cdef Band band
-        band.raw, band.slopes = <double*>take(arena, size, 8), <Slopes*>take(arena, size, sizeof(Slopes))
-        band.narrow, band.totals = <char*>take(arena, size, 8), <Slopes*>take(arena, self.n_classes, sizeof(Slopes))
+        band.scores, band.raw = <char*>take(arena, size + 8, 8), <double*>take(arena, size, 8)
+        band.slopes = <Slopes*>take(arena, size + self.n_classes + 8, sizeof(Slopes))
         band.partial = <char*>take(arena, self.n_classes * self.x.dense.cols, 8)
         band.own = <double*>take(arena, self.n_classes, 8)
         return band
@@ -129,41 +127,41 @@ cdef class Passes(Job):
                 sparse_product(&self.columns, column, contiguous_matrix(self.residual_data, 0, k, True), band.own)
                 memcpy(self.gradient + column * k, band.own, k * sizeof(double))
             return
-        memset(self.block_sums + index * self.sums_size, 0, self.sums_size * sizeof(double))
-        memset(band.totals, 0, k * sizeof(Slopes))
+        cdef double* sums = self.block_sums + index * self.sums_size
+        memset(sums, 0, self.sums_size * sizeof(double))
         while first < end and not self.stopped(worker):
-            self.add_band(band, first, min(self.band_rows, end - first), self.block_sums + index * self.sums_size)
+            if self.residual_data == NULL:
+                self.add_dense(band, first, min(self.band_rows, end - first), sums)
+            else:
+                self.add_sparse(band, first, min(self.band_rows, end - first), sums)
             first += self.band_rows
 
-    cdef void add_band(self, Band band, Size first, Size count, double* sums) noexcept nogil:
+    cdef void add_dense(self, Band band, Size first, Size count, double* sums) noexcept nogil:
+        cdef Size i, k = self.n_classes
+        cdef Matrix rows = rows_of(self.x.dense, first, count)
+        cdef Matrix scores = contiguous_matrix(band.scores, k, count, rows.is_double)
+        multiply_few(self.coefficients, transposed(rows), scores)
+        self.measure(band, first, scores, sums)
+        multiply_few(scores, rows, contiguous_matrix(band.partial, k, rows.cols, rows.is_double))
+        for i in range(k * rows.cols):
+            sums[1 + k + i] += float_at(band.partial, i, rows.is_double)
+
+    cdef void add_sparse(self, Band band, Size first, Size count, double* sums) noexcept nogil:
+        """The gradients by the scores are kept, for a pass over the columns."""
         cdef Size i, j, k = self.n_classes
-        cdef bint is_dense = self.residual_data == NULL, is_double = self.x.dense.is_double
-        cdef Matrix rows = self.x.dense, narrow = contiguous_matrix(band.narrow, k, count, is_double)
-        cdef Predictions predictions = Predictions(band.raw, self.targets + first, self.weights, count, k, count)
-        cdef double intercept
-        if self.weights != NULL:
-            predictions.weights += first
-        if is_dense:
-            rows = rows_of(rows, first, count)
-            multiply_few(self.coefficients, transposed(rows), narrow)
-        for j in range(k if is_dense else 0):
-            intercept = self.intercepts[j]
-            for i in range(j * count, (j + 1) * count):
-                band.raw[i] = float_at(band.narrow, i, is_double) + intercept
-        for i in range(0 if is_dense else count):
+        cdef double* scores = <double*>band.scores
+        for i in range(count):
             sparse_product(&self.x.sparse, first + i, self.coefficients, band.own)
             for j in range(k):
-                band.raw[j * count + i] = band.own[j] + self.intercepts[j]
+                scores[j * count + i] = band.own[j]
+        self.measure(band, first, contiguous_matrix(scores, k, count, True), sums)
+        for i in range(count):
+            for j in range(k):
+                self.residual_data[(first + i) * k + j] = scores[j * count + i]
 
-        sums[0] += table.measure_loss(self.loss, predictions, True, band.slopes, band.totals)
-        for j in range(k):
-            for i in range(j * count, (j + 1) * count):
-                band.raw[i] = band.slopes[i].gradient
-                set_float(band.narrow, i, band.slopes[i].gradient, is_double)
-            sums[1 + j] += table.total(band.raw + j * count, count)
-            for i in range(0 if is_dense else count):
-                self.residual_data[(first + i) * k + j] = band.raw[j * count + i]
-        if is_dense:
-            multiply_few(narrow, rows, contiguous_matrix(band.partial, k, rows.cols, is_double))
-            for i in range(k * rows.cols):
-                sums[1 + k + i] += float_at(band.partial, i, is_double)
+    cdef void measure(self, Band band, Size first, Matrix scores, double* sums) noexcept nogil:
+        cdef const double* weights = self.weights + first if self.weights != NULL else NULL
+        cdef Predictions rows = Predictions(
+            band.raw, self.targets + first, weights, scores.cols, scores.rows, scores.cols
+        )
+        sums[0] += table.measure_residuals(self.loss, rows, scores, self.intercepts, band.slopes, sums + 1)

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from .._core._jobs import parallel_map, threads_for
+from .._core._outputs import aligned_empty
 from .._core.machine import require_memory
 from .._core.matmul import matmul
 from .._core.types import Doubles, Floats
+from ._deviations import write_deviations
 
-BLOCK_VALUES, MOST_PARTS, PARTS_BYTES = 2**20, 16, 2**25
+BLOCK_VALUES, MOST_PARTS, PARTS_BYTES = 2**16, 16, 2**25
+MOST_BLOCK_ROWS = 4000
 
 
 def covariance_of(
@@ -24,29 +27,30 @@ def covariance_of(
     Blocks are multiplied in `dtype`, around the mean of some rows, and added up in float64.
     """
     n_rows, width = len(rows), rows.shape[1] + (targets is not None)
-    n_parts = max(1, min(MOST_PARTS, PARTS_BYTES // (8 * width**2), rows.size // BLOCK_VALUES))
+    step = max(BLOCK_VALUES // width, min(8 * width, MOST_BLOCK_ROWS))  # in cache, or else worth adding to the total
+    n_parts = max(1, min(MOST_PARTS, PARTS_BYTES // (8 * width**2), n_rows // step))
     n_parts -= n_parts % 2 * (n_parts > 1)
-    require_memory(8 * (n_parts + 4) * width**2, "the covariance")
-    some = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-    some, step = some[:: len(some) // 256 + 1], max(512, BLOCK_VALUES // width)
-    anchor = np.append(
-        rows[some].mean(axis=0, dtype=np.float64), [] if targets is None else targets[some].mean()
-    ).astype(dtype)
     part_jobs = 1 if n_parts > 1 else n_jobs
+    require_memory(8 * (n_parts + 4) * width**2, "the covariance")
+    weighty = None if weights is None else np.flatnonzero(weights)
+    some = np.s_[:: n_rows // 256 + 1] if weighty is None else weighty[:: len(weighty) // 256 + 1]
+    means = rows[some].mean(axis=0, dtype=np.float64), [] if targets is None else targets[some].mean()
+    anchor = np.append(*means).astype(dtype).astype(np.float64)
 
     def products_of(part: int) -> Doubles:
-        """A column of ones gives the total weight and the sums too."""
+        """A block has a row for each feature. One more, of ones, gives the total weight and the sums too."""
         end, total = n_rows * (part + 1) // n_parts, np.zeros((width + 1, width + 1))
-        room = np.empty((min(step, n_rows), width + 1), dtype)
+        room = aligned_empty((width + 1, min(step, n_rows) // 32 * 32 + 48), np.dtype(dtype))  # no power of two
         for first in range(n_rows * part // n_parts, end, step):
-            span, block = slice(first, min(first + step, end)), room[: end - first]
-            np.subtract(rows[span], anchor[: rows.shape[1]], out=block[:, : rows.shape[1]])
-            block[:, -1] = 1
+            span = slice(first, min(first + step, end))
+            block = room[:, : span.stop - first]
+            write_deviations(rows[span], anchor, block[: rows.shape[1]], part_jobs)
+            block[-1] = 1
             if targets is not None:
-                block[:, -2] = targets[span] - anchor[-1]
+                block[-2] = targets[span] - anchor[-1]
             if weights is not None:
-                block *= np.sqrt(weights[span, None])
-            total += matmul(block.T, block, n_jobs=part_jobs)
+                block *= np.sqrt(weights[span])
+            total += matmul(block, block.T, n_jobs=part_jobs)
         return total
 
     products = functools.reduce(operator.iadd, parallel_map(products_of, n_parts, threads_for(rows.size, n_jobs)))

@@ -25,22 +25,25 @@ from .._core.progress import watching
 from .._core.saving import Model, public
 from .._core.scores import count_scores, labels_of, probabilities
 from .._core.types import ArrayLike, Doubles, Floats, Progress, Rows, RowsLike, Seed
-from .solvers import Problem, solve_by_descent, solve_by_lbfgs, solve_directly
+from .lbfgs import solve_by_lbfgs
+from .problem import Problem
+from .solvers import solve_by_descent, solve_directly
 
 SOLVERS = {"log_loss": ["lbfgs"], "squared_error": ["direct", "lbfgs", "sgd"], "perceptron": ["sgd"], "hinge": ["sgd"]}
 MOST_DIRECT_FEATURES = 2000
 
 
-def project(rows: Rows, directions: Floats, origin: Any, n_jobs: int | None) -> Doubles:
+def project(rows: Rows, directions: Floats, origin: Floats | None, n_jobs: int | None) -> Doubles:
     """(rows - origin) @ directions.T in float64, without a float64 copy of all the rows."""
     require_memory(8 * rows.shape[0] * len(directions), "the result")
     if not isinstance(rows, np.ndarray):
-        return np.asarray(rows @ directions.T - matmul(directions, np.broadcast_to(origin, rows.shape[1])))
+        return np.asarray(rows @ directions.T - (0 if origin is None else matmul(directions, origin)))
+    if origin is None and rows.dtype == np.float64:
+        return matmul(rows, directions.T, n_jobs=n_jobs).view(np.float64)
     out, step = np.empty((len(rows), len(directions))), 2**19 // rows.shape[1] + 64
     for first in range(0, len(rows), step):
-        out[first : first + step] = matmul(
-            np.subtract(rows[first : first + step], origin, dtype=float), directions.T, n_jobs=n_jobs
-        )
+        block = rows[first : first + step] if origin is None else rows[first : first + step] - origin
+        out[first : first + step] = matmul(block, directions.T, n_jobs=n_jobs)
     return out
 
 
@@ -58,7 +61,7 @@ class LinearModel(Model):
 
     def __post_init__(self) -> None:
         as_choice(self.loss, "loss", SOLVERS)
-        n_scores = 1 if self.classes is None or len(self.classes) == 2 else len(self.classes)
+        n_scores = count_scores(self.classes)
         self._keep(
             coef=as_shaped(self.coef, "coef", (n_scores, None)),
             intercept=as_shaped(self.intercept, "intercept", (n_scores,)),
@@ -84,7 +87,7 @@ class LinearModel(Model):
         return f"<LinearModel of {self.coef.shape[0]} x {self.coef.shape[1]}, {self.loss}>"
 
     def _scores(self, X: RowsLike, n_jobs: int | None) -> Doubles:
-        scores = project(as_rows(X, "X", width=self.coef.shape[1], n_jobs=n_jobs)[0], self.coef, 0, n_jobs)
+        scores = project(as_rows(X, "X", width=self.coef.shape[1], n_jobs=n_jobs)[0], self.coef, None, n_jobs)
         scores += self.intercept
         return scores
 

@@ -73,7 +73,7 @@ cdef class Assignment(Job):
         drifts = squared_shifts(before, after, self.n_jobs)
         cdef double* drift = <double*>address_of(drifts)
         cdef const double* old_squares = <double*>address_of(self.squares)
-        cdef double runner_up = 0
+        cdef double rivals_drift, runner_up = 0
         for j in range(k):
             # Unit centres are so only to rounding, and a square may have underflowed.
             drift[j] = (sqrt(drift[j]) + (1e-6 if self.winners.is_cosine else 1e-150)) * self.winners.scale
@@ -83,9 +83,8 @@ cdef class Assignment(Job):
         for j in range(k):
             runner_up = max(runner_up, 0 if j == fastest else drift[j])
         for j in range(k):
-            self.clock_of[j] = (
-                self.clock_of[j] + drift[j] + (runner_up if j == fastest else drift[fastest])
-            ) * (1 + 1e-6)
+            rivals_drift = runner_up if j == fastest else drift[fastest]
+            self.clock_of[j] = (self.clock_of[j] + drift[j] + rivals_drift) * (1 + 1e-6)
         return 0
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:

@@ -50,11 +50,8 @@ cdef class Encoding(Job):
         codes = np.empty((self.x.rows, coder.words), np.float32)
         self.codes, self.task_rows = <char*>address_of(codes), ceil_div(TASK_VALUES, self.x.cols)
         take(&arena, 2 * (self.x.cols + 32), sizeof(float))
-        self.run(
-            ceil_div(self.x.rows, self.task_rows), threads_for(
-                self.x.rows * (30 + 0.3 * self.x.cols), n_jobs
-            ), arena.used
-        )
+        cdef int threads = threads_for(self.x.rows * (30 + 0.3 * self.x.cols), n_jobs)
+        self.run(ceil_div(self.x.rows, self.task_rows), threads, arena.used)
         return codes
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:

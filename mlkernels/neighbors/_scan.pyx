@@ -22,6 +22,7 @@ cdef struct Workspace:
     Query* queries
     char* panels
     int64_t* rows
+    bint were_floats
 
 
 cdef class Scan(Engine):
@@ -54,6 +55,8 @@ cdef class Scan(Engine):
     cdef void answer(self, Search search, Batch* batch, Worker* worker) noexcept nogil:
         cdef Workspace space = self.lay_out(batch.count, &worker.scratch)
         cdef Size i, count, first = batch.first_row
+        cdef Matrix queries = search.queries.dense
+        space.were_floats = queries.data != NULL and not (queries.is_double or self.x.is_double)
         for i in range(batch.count):
             space.queries[i] = search.query_for(&batch.best[i], space.widened + i * self.n_features)
         while first < batch.last_row and not search.stopped(worker):
@@ -73,7 +76,7 @@ cdef class Scan(Engine):
                 space.queries[i].limit = batch.best[i].limit
             table.distances_to_panels(
                 self.metric, space.queries + query, panels, self.n_features,
-                self.squares + first if self.squares != NULL else NULL,
+                self.squares + first if self.squares != NULL else NULL, space.were_floats,
                 contiguous_matrix(space.distances, n_queries, count, True),
             )
             for i in range(n_queries):

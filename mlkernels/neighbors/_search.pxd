@@ -39,6 +39,7 @@ cdef class Search(Job):
     cdef Size n_queries, k, batch_size, n_parts, part_rows
     cdef Size query_bytes  # of the room that `start` is given
     cdef bint skips_own_row
+    cdef bint is_triangular  # a query needs only the rows from its own number on
     cdef double credit, share
     cdef atomic[int64_t] balance
 

@@ -6,6 +6,7 @@ answer, at the exact distance. A `Search` runs an engine over the queries of one
 
 import numpy as np
 
+from .._core._gemm import mirror_upper
 from .._core.machine import memory_limit
 
 from libc.stdlib cimport free
@@ -20,6 +21,7 @@ from ._best cimport Neighbor, capacity_for, start_nearest, write_in_order
 cdef enum:
     SCRATCH_BYTES = 1 << 23  # per thread, unless a single query needs more
     FEWEST_PER_BATCH = 12  # with fewer queries to a thread, the reference rows are split instead
+    FEWEST_TO_MIRROR = 24  # features, under which a distance is quicker to compute than to copy
 
 
 cdef class Engine:
@@ -92,6 +94,8 @@ cdef class Search(Job):
         cdef char* rooms = <char*>take(&worker.scratch, count, self.query_bytes)
         cdef Size first_row = part * self.part_rows
         cdef Batch batch = Batch(best, count, first_row, min(first_row + self.part_rows, self.engine.n_rows))
+        if self.is_triangular:
+            batch.first_row = min(batch.last_row, max(first_row, first - first % self.engine.row_multiple))
         for i in range(count):
             best[i].query = first + i if self.order == NULL else self.order[first + i]
             best[i].skipped_row = best[i].query if self.skips_own_row else -1
@@ -235,9 +239,13 @@ cdef class MatrixSearch(Search):
 
     def results(self, int threads):
         distances = np.empty((self.n_queries, self.engine.n_rows))
+        is_symmetric = self.points is self.engine.reference and self.queries.dense.data != NULL
+        self.is_triangular = is_symmetric and self.queries.width >= FEWEST_TO_MIRROR
         self.distances = <double*>address_of(distances)
         self.divide(threads, True)
         self.complete(threads)
+        if self.is_triangular:
+            mirror_upper(distances, threads)
         return distances
 
     cdef void start(self, Best* best, Size part, void* room) noexcept nogil:

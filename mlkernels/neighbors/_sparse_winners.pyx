@@ -64,9 +64,8 @@ cdef class SparseWinners(Winners):
         job.run(ceil_div(self.rows.width, TASK_FEATURES), threads_for(0.5 * centres.size, n_jobs))
 
     cdef double nanoseconds_per_row(self) noexcept:
-        return 2 * self.n_centres + self.rows.sparse.starts[self.rows.count] * (
-            2 + 0.1 * self.n_centres
-        ) / self.rows.count
+        cdef double n_values = self.rows.sparse.starts[self.rows.count]
+        return 2 * self.n_centres + n_values * (2 + 0.1 * self.n_centres) / self.rows.count
 
     cdef Workspace lay_out(self, Arena* arena) noexcept nogil:
         cdef Workspace space
@@ -95,14 +94,10 @@ cdef class SparseWinners(Winners):
 
     cdef double refined(self, double cost, Size row, int32_t centre, double* dense_row) noexcept nogil:
         cdef int64_t only_row = 0
+        cdef Matrix alone = contiguous_matrix(dense_row, 1, self.rows.width, True)
         if not self.is_cosine and cost < LEAST_TRUSTED * self.size(row, centre):
             read_row(&self.rows, row, dense_row)
-            table.pair_sums(
-                False, contiguous_matrix(
-                    dense_row, 1, self.rows.width, True
-                ), &only_row, self.centre_data, &centre,
-                1, True, &cost
-            )
+            table.pair_sums(False, alone, &only_row, self.centre_data, &centre, 1, True, &cost)
         return cost
 
     cdef void nearest(

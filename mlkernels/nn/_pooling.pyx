@@ -56,9 +56,8 @@ cdef class Pooling(Job):
         cdef Axis across = self.across
         cdef Span cols, rows = span_at(self.down, row)
         cdef Size at, n_windows, col = 0, channels = self.channels
-        cdef Size whole_end = (
-            across.size + across.padding - (across.taps - 1) * across.dilation - 1
-        ) // across.stride + 1
+        cdef Size reach = (across.taps - 1) * across.dilation + 1
+        cdef Size whole_end = (across.size + across.padding - reach) // across.stride + 1
         cdef Windows w
         w.place_row_step, w.place_col_step = self.down.dilation * across.size, across.dilation
         w.row_step, w.col_step, w.is_double = w.place_row_step * channels, w.place_col_step * channels, self.item == 8

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.outputs import aligned_empty
+from .._core._outputs import aligned_empty
 
 from cython cimport final
 from libc.string cimport memcpy

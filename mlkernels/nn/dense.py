@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._core._gemm import gemm
+from .._core._outputs import aligned_empty
 from .._core.checks import as_array, as_choice, as_floats
 from .._core.matmul import matmul
-from .._core.outputs import aligned_empty
 from .._core.types import ArrayLike, Floats, Indices
 from ._norms import cross_entropies
 from .convolution.functions import in_common_type

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core._outputs import aligned_empty
 from .._core.checks import as_floats
 from .._core.matmul import matmul
-from .._core.outputs import aligned_empty
 from .._core.types import ArrayLike, Floats
 from ._recurrent import recur
 from .dense import linear

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core._jobs import together
-from .._core.outputs import aligned_empty
+from .._core._outputs import aligned_empty
 
 from .._core._arrays cimport address_of, item_bytes, read_row, rows_from
 from .._core._jobs cimport Worker, ceil_div, measuring_arena, round_up, threads_for

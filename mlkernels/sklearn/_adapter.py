@@ -8,9 +8,8 @@ replacements in scikit-learn's own classes.
 
 import copy
 import functools
-import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -18,6 +17,7 @@ import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from .._core._fingerprint import fingerprint
 from .._core.report import note
 from .._core.saving import FORMAT_VERSION, check_format, public
 from ..dropin.installing import is_installed, replace
@@ -35,6 +35,7 @@ NUMPY_ONLY: Requirement = (
     lambda *_, **__: not sklearn.get_config()["array_api_dispatch"],
     "array_api_dispatch is on",
 )
+UNFITTED = "the model is not fitted"
 FORMAT_KEY = "_mlkernels_format"
 
 
@@ -173,14 +174,15 @@ def to_sklearn(model: Any) -> Any:
 
 
 # Kept outside the estimators, whose fitted state stays exactly scikit-learn's.
-DERIVED: weakref.WeakKeyDictionary[Any, tuple[Sequence[object], object, Any]] = weakref.WeakKeyDictionary()
+DERIVED: weakref.WeakKeyDictionary[Any, tuple[object, Any]] = weakref.WeakKeyDictionary()
 
 
-def derived(model: Any, sources: Sequence[object], settings: object, build: Callable[[], Built]) -> Built:
-    """A model's state as our kernels take it. Built again once a source is another object or a setting differs."""
-    known, known_settings, built = DERIVED.get(model, ((), None, None))
-    if len(known) != len(sources) or known_settings != settings or any(map(operator.is_not, known, sources)):
-        DERIVED[model] = sources, settings, (built := build())
+def derived(model: Any, arrays: list[Any], settings: object, build: Callable[[], Built]) -> Built:
+    """A model's state as our kernels take it. Built again once the settings, or any value in the arrays, differ."""
+    key = settings, fingerprint(arrays, getattr(model, "n_jobs", None))
+    known, built = DERIVED.get(model, (None, None))
+    if known != key:
+        DERIVED[model] = key, (built := build())
     return cast(Built, built)
 
 
@@ -198,7 +200,7 @@ def checked_input(estimator: Any, X: Any, **options: Any) -> Any:
 
 def is_fitted(attribute: str) -> Requirement:
     """scikit-learn's own method then raises its own error."""
-    return lambda model, *_, **__: hasattr(model, attribute), "the model is not fitted"
+    return lambda model, *_, **__: hasattr(model, attribute), UNFITTED
 
 
 def has_no_negative_weights(model: Any, X: Any, y: Any = None, sample_weight: Any = None, *_: Any, **__: Any) -> bool:

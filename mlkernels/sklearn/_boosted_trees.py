@@ -49,8 +49,11 @@ def to_predictors(trees: Sequence[Tree], mapper: Any) -> list[Any]:
 
 
 def walker_of(model: Any) -> Walker:
-    sources = [model._baseline_prediction, model._bin_mapper, *model._predictors]
-    return derived(model, sources, None, lambda: to_walker(model))
+    arrays = [model._baseline_prediction, model._bin_mapper.n_bins_non_missing_]
+    arrays += [tree.nodes for trees in model._predictors for tree in trees]
+    if model.is_categorical_ is not None:
+        arrays += [tree.raw_left_cat_bitsets for trees in model._predictors for tree in trees]
+    return derived(model, arrays, None, lambda: to_walker(model))
 
 
 def to_walker(model: Any) -> Walker:

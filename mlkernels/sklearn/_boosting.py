@@ -16,7 +16,7 @@ from ..trees.boosting.binning import find_edges
 from ..trees.boosting.losses import Loss
 from ..trees.boosting.rounds import Boosting, Part, Tree, as_limits
 from . import _private
-from ._adapter import NO_NEGATIVE_WEIGHTS, NUMPY_ONLY, Method, Requirement, accelerates, requires
+from ._adapter import NO_NEGATIVE_WEIGHTS, NUMPY_ONLY, UNFITTED, Method, Requirement, accelerates, requires
 from ._boosted_input import preprocessed
 from ._boosted_trees import to_predictors, walker_of
 
@@ -172,18 +172,19 @@ def fit(
     return model
 
 
-IS_FINISHED: Requirement = (
-    lambda model, *_, **__: model._is_fitted() and not hasattr(model, "_in_fit"),
-    "the model is not fitted yet, or is being scored as it grows",
+PREDICTABLE: tuple[Requirement, ...] = (
+    (lambda model, *_, **__: model._is_fitted(), UNFITTED),
+    (lambda model, *_, **__: not hasattr(model, "_in_fit"), "it is being scored as it grows"),
+    NUMPY_ONLY,
 )
 
 
-@requires(IS_FINISHED, NUMPY_ONLY)
+@requires(*PREDICTABLE)
 def raw_predict(stock: Method, model: Any, X: Any, n_threads: int | None = None) -> Doubles:
     return walker_of(model).predict(preprocessed(model, X)[0], n_threads)
 
 
-@requires(IS_FINISHED, NUMPY_ONLY)
+@requires(*PREDICTABLE)
 def staged_raw_predict(stock: Method, model: Any, X: Any) -> Iterator[Doubles]:
     return walker_of(model).stages(preprocessed(model, X)[0], None)
 

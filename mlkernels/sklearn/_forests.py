@@ -1,6 +1,7 @@
 """Random forests and extra trees."""
 
 import collections
+import math
 import threading
 import warnings
 from collections.abc import Callable
@@ -17,11 +18,14 @@ from sklearn.utils.validation import validate_data
 from .._core.checks import as_rows, as_weights, is_sparse
 from .._core.types import Doubles
 from ..trees._nodes import FULL_NODE, pack
+from ..trees._unpacked import mean_of_leaves
 from ..trees.growing import as_targets, grow_trees
 from ..trees.models import Walker, end_to_end
 from . import _private
 from ._adapter import Method, Requirement, accelerates, derived, is_fitted, is_plain_input, requires
 from ._trees import GROWABLE, fill, limits_of
+
+NODES_PER_WALK = 50  # that could be checked for changes, in the time of one walk down a tree that is not packed
 
 
 def kept_trees(model: Any) -> list[Any]:
@@ -121,28 +125,24 @@ def fit(stock: Method, model: Any, X: Any, y: Any, sample_weight: Any = None) ->
     return model
 
 
-def walker_of(model: Any) -> Walker:
-    trees = [each.tree_ for each in model.estimators_]
-
-    def build() -> Walker:
-        shape = model.n_outputs_, np.max(getattr(model, "n_classes_", 1))
-        states = [tree.__getstate__() for tree in trees]
-        if any(state["values"].shape[1:] != shape for state in states):
-            raise ValueError(f"every tree must have the forest's outputs and classes, {shape}")
-        packed = [pack(state["nodes"].view(FULL_NODE), state["values"], None) for state in states]
-        return Walker(*end_to_end(packed), model.n_features_in_, int(shape[0] * shape[1]))
-
-    return derived(model, trees, None, build)
-
-
 def means_of(model: Any, X: Any) -> Doubles:
     """scikit-learn's trees see float32."""
-    rows = (
-        X.astype(np.float32, copy=False)
-        if is_plain_input(model, X) and abs(X).max() < 3e38
-        else model._validate_X_predict(X)
-    )
-    return walker_of(model).predict(rows, model.n_jobs)
+    is_plain = is_plain_input(model, X) and abs(X).max() < 3e38
+    rows = X.astype(np.float32, copy=False) if is_plain else model._validate_X_predict(X)
+    states = [each.tree_.__getstate__() for each in model.estimators_]
+    nodes, values = [state["nodes"] for state in states], [state["values"] for state in states]
+    n_classes = getattr(model, "n_classes_", 1)
+    shape = model.n_outputs_, int(n_classes if model.n_outputs_ == 1 else np.max(n_classes))
+    if {each.shape[1:] for each in values} != {shape} or not all(map(len, nodes)):
+        raise ValueError(f"every tree must have nodes, and the forest's outputs and classes, {shape}")
+    if isinstance(rows, np.ndarray) and NODES_PER_WALK * len(rows) * len(nodes) < sum(map(len, nodes)):
+        return mean_of_leaves(nodes, values, math.prod(shape), rows, model.n_jobs)
+
+    def build() -> Walker:
+        packed = [pack(tree.view(FULL_NODE), leaves, None) for tree, leaves in zip(nodes, values, strict=True)]
+        return Walker(*end_to_end(packed), model.n_features_in_, math.prod(shape))
+
+    return derived(model, nodes + values, model.n_features_in_, build).predict(rows, model.n_jobs)
 
 
 @requires(*WALKABLE)

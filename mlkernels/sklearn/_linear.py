@@ -11,10 +11,11 @@ from sklearn.utils import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from .._core.checks import as_shaped, as_weights, mean_one
+from .._core.checks import as_classes, as_shaped, as_weights, mean_one
 from .._core.scores import count_scores
 from ..linear_models.fitting import as_table
-from ..linear_models.solvers import Problem, solve_by_lbfgs
+from ..linear_models.lbfgs import solve_by_lbfgs
+from ..linear_models.problem import Problem
 from . import _private
 from ._adapter import NO_NEGATIVE_WEIGHTS, NUMPY_ONLY, Method, accelerates, requires
 
@@ -36,7 +37,7 @@ def is_ridge_by_lbfgs(model: Any, *_: Any, **__: Any) -> bool:
 )
 def fit(stock: Method, model: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     rows, y = validate_data(model, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
-    classes, labels = np.unique(y, return_inverse=True)
+    classes, labels = as_classes(y, "y", len(y))
     check_classification_targets(y if y.dtype.kind == "O" or 2 * len(classes) > len(y) else classes.repeat(2))
     if len(classes) < 2:
         return stock(model, X, y, sample_weight)  # which refuses

@@ -54,7 +54,8 @@ SEARCHABLE: tuple[Requirement, ...] = (
 
 def index_of(model: Any) -> NeighborIndex:
     options = {"metric": model.effective_metric_, "p": model.effective_metric_params_.get("p"), "n_jobs": model.n_jobs}
-    return derived(model, [model._fit_X], options, lambda: NeighborIndex(model._fit_X, **options))
+    rows = model._fit_X  # held with the index, so that its id stays its own; a tree of theirs misses edits too
+    return derived(model, [], (id(rows), options), lambda: (NeighborIndex(rows, **options), rows))[0]
 
 
 def queries_of(model: Any, X: Any) -> Any:

@@ -95,7 +95,8 @@ def machine_of(model: Any) -> Machine:
         dual_coef = dual_coef.toarray() if is_sparse(dual_coef) else dual_coef
         return Machine(function, model.shape_fit_[1], vectors, support, counts, dual_coef, intercept)
 
-    return derived(model, arrays, function, build)
+    parts = [(each.data, each.indices, each.indptr) if is_sparse(each) else [np.asarray(each)] for each in arrays]
+    return derived(model, [part for each in parts for part in each], (function, model.shape_fit_), build)
 
 
 @requires(NAMED_KERNEL)

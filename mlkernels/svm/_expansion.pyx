@@ -5,7 +5,7 @@ Each support vector's kernel value is computed once, for all the pairs of classe
 
 import numpy as np
 
-from .._core.outputs import aligned_empty
+from .._core._outputs import aligned_empty
 
 from cython cimport final
 from libc.stdint cimport int64_t, uintptr_t

@@ -147,7 +147,7 @@ cdef class DenseGram(Gram):
             for i in range(batch.count):
                 query = Query(batch.values + i * self.width, 0, INFINITY)
                 table.distances_to_panels(
-                    Metric(EUCLIDEAN, 2), &query, Panels(<char*>panels, panel_values), self.width, NULL,
+                    Metric(EUCLIDEAN, 2), &query, Panels(<char*>panels, panel_values), self.width, NULL, False,
                     contiguous_matrix(out[i], 1, count, True),
                 )
             return

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._core._jobs import together
 from .._core.machine import memory_limit
-from .._core.outputs import aligned_empty
+from .._core._outputs import aligned_empty
 
 from cpython.ref cimport PyObject
 from cython cimport final
@@ -261,15 +261,15 @@ cdef class Solver:
         cdef const double* bounds = p.highs if sign > 0 else p.lows
         cdef double least = sign * (gaps.lowest[group] if sign > 0 else gaps.highest[group]), urge
         cdef Neighbor* offenders = self.offenders
+        cdef bint may_move
         cdef Size i, copy, place, v, name, n = 0
         for copy in range(p.copies):
             for place in range(self.n_active):
                 v, name = copy * p.n_rows + self.active[place], copy * self.n_active + place
                 urge = sign * (p.targets[v] - self.sums[place])
                 offenders[n].distance, offenders[n].row = -urge, name
-                n += (urge > least) & (p.values[v] != bounds[v]) & (
-                    self.group_of(v) == group
-                ) & (not self.is_working[name])
+                may_move = (p.values[v] != bounds[v]) & (self.group_of(v) == group) & (not self.is_working[name])
+                n += (urge > least) & may_move
         if n > count:
             nth_element(offenders, offenders + count, offenders + n)
         sort(offenders, offenders + min(n, count))

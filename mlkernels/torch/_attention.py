@@ -1,6 +1,5 @@
 """`scaled_dot_product_attention` with autograd."""
 
-import contextlib
 from typing import Any
 
 import torch
@@ -99,15 +98,17 @@ def served(
     gqa: bool,
 ) -> Tensor | None:
     """None if the call is torch's."""
-    if is_ours(q, k, v, mask, dropout_p, gqa):
-        options = is_causal, scale, dropout_p, int(torch.randint(2**63 - 1, ())) if dropout_p else 0
-        with contextlib.suppress(TypeError, ValueError):  # torch broadcasts more, and has its own errors
-            if needs_graph(q, k, v):
-                out: Tensor = Attention.apply(q, k, v, mask, options)  # type: ignore[no-untyped-call]
-                return out
-            problem, shape = problem_of(q, k, v, mask, options)
-            return torch.from_numpy(functions.forward(problem, torch.get_num_threads()).reshape(shape)).to(q.dtype)
-    return None
+    if not is_ours(q, k, v, mask, dropout_p, gqa):
+        return None
+    options = is_causal, scale, dropout_p, int(torch.randint(2**63 - 1, ())) if dropout_p else 0
+    try:
+        if needs_graph(q, k, v):
+            return Attention.apply(q, k, v, mask, options)  # type: ignore[no-untyped-call,no-any-return]
+        problem, shape = problem_of(q, k, v, mask, options)
+    except (TypeError, ValueError):  # torch broadcasts more, and has its own errors
+        return None
+    out = torch.from_numpy(functions.forward(problem, torch.get_num_threads()).reshape(shape))
+    return out if q.dtype in FLOATS else out.to(q.dtype)
 
 
 def scaled_dot_product_attention(

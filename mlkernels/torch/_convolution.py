@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..nn.convolution import functions as convolution
-from ..nn.convolution.geometry import Options, Pair, PerAxis, as_options, as_pair, is_channels_last
+from ..nn.convolution.geometry import Options, Pair, PerAxis, as_options, as_pair
+from ..nn.layouts import leans_to_channels_last
 from ._tensors import array_of, can_serve, hidden_from_compiler, needs_graph, tensor_of
 
 
@@ -18,8 +19,8 @@ class Layer(NamedTuple):
     def run(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         images, filters = array_of(x), array_of(weight)
         # torch lays the result out channels-last if either argument is.
-        channels_last = is_channels_last(images) or is_channels_last(filters)
-        arrays = images, filters, convolution.bias_as(array_of(bias), images.dtype)
+        channels_last = leans_to_channels_last(images) or leans_to_channels_last(filters)
+        arrays = images, filters, None if bias is None else array_of(bias.contiguous())
         if self.output_padding is None:
             y = convolution.outputs_of(*arrays, self.options, channels_last, torch.get_num_threads())
         else:
@@ -62,20 +63,17 @@ class Convolution(torch.autograd.Function):
 
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, n_axes: int, *arguments: Any) -> Tensor | None:
     """None if the call is torch's. The arguments are stride, padding, dilation, groups and any output padding."""
-    if not can_serve(x, weight, bias) or weight.ndim != n_axes + 2 or x.ndim - n_axes not in (1, 2):
+    if not can_serve(x, weight, bias):
+        return None
+    shape, filter_shape = x.shape, weight.shape
+    if len(filter_shape) != n_axes + 2 or len(shape) - n_axes not in (1, 2) or 0 in shape or 0 in filter_shape:
         return None
     try:
-        options = as_options(arguments[0], arguments[1], arguments[2], arguments[3], n_axes)
-        layer = Layer(options, as_pair(arguments[4], "output_padding", 0, 2) if arguments[4:] else None)
-        channels = weight.shape[1] * options.groups if arguments[4:] else len(weight)
-        is_refused_by_torch = (isinstance(arguments[1], str) and arguments[4:]) or (
-            options.stride != (1, 1) if options.sides is None else any(a != b for a, b in options.sides)
-        )
-        if is_refused_by_torch or not (x.numel() and weight.numel()) or len(weight) % options.groups:
+        layer = as_layer(n_axes, *arguments)
+        groups, is_batch = layer.options.groups, len(shape) == n_axes + 2
+        channels = filter_shape[0] if layer.output_padding is None else filter_shape[1] * groups
+        if filter_shape[0] % groups or (bias is not None and bias.shape != (channels,)):
             return None
-        if bias is not None and bias.shape != (channels,):
-            return None
-        is_batch = x.ndim == n_axes + 2
         images = x if is_batch else x[None]
         images, weight = (images, weight) if n_axes == 2 else (images.unsqueeze(2), weight.unsqueeze(2))
         if needs_graph(x, weight, bias):
@@ -86,6 +84,15 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, n_axes: int, *argum
         return None
     y = y if n_axes == 2 else y.squeeze(2).contiguous()
     return y if is_batch else y[0]
+
+
+def as_layer(n_axes: int, stride: Any, padding: Any, dilation: Any, groups: int, *output_padding: Any) -> Layer:
+    options = as_options(stride, padding, dilation, groups, n_axes)
+    if type(padding) is not int:
+        is_uneven = options.stride != (1, 1) if options.sides is None else any(a != b for a, b in options.sides)
+        if is_uneven or (output_padding and isinstance(padding, str)):
+            raise ValueError("torch refuses this padding")
+    return Layer(options, as_pair(output_padding[0], "output_padding", 0, 2) if output_padding else None)
 
 
 def conv2d(

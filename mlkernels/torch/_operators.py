@@ -116,7 +116,7 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, *arguments: Any) ->
     offsets = None if offsets is None else as_parameter(offsets, "bias", shape[1:2], FLOAT32, 0)
     result, out = empty(shape if x.dim() == 4 else (*shape[:2], shape[3]), is_last)
     grouped = passes.grouped(filters[as_image], options.groups)
-    passes.forward(images[as_image], grouped, out[as_image], geometry, threads(), offsets, None, None)
+    passes.forward(images[as_image], grouped, out[as_image], geometry, threads(), offsets)
     return result
 
 

@@ -60,7 +60,7 @@ def can_serve(first: object, *others: object, dtypes: tuple[torch.dtype, ...] = 
 
 
 def needs_graph(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
+    return torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
 
 
 def array_of(tensor: Tensor | None) -> Any:

@@ -10,7 +10,7 @@ import heapq
 import numpy as np
 
 from .._core._jobs import together
-from .._core.outputs import aligned_empty
+from .._core._outputs import aligned_empty
 from ._nodes import FULL_NODE
 
 from cpython.ref cimport PyObject

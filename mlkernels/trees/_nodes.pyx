@@ -30,11 +30,13 @@ def pack(nodes, values, subsets):
     with nogil:
         size = place_nodes(full, n_nodes, value, n_values, subset != NULL, place)
     if not 0 < size < 2**31:
-        raise ValueError("the nodes of a tree must each have one parent, which comes before them")
+        raise ValueError("the nodes of a tree must each have at most one parent, which comes before them")
     packed = np.empty(size, PACKED_NODE)
     cdef PackedNode* out = <PackedNode*>address_of(packed)
     with nogil:
         for i in reversed(range(n_nodes)):
+            if place[i] < 0:
+                continue
             if full[i].left < 0:
                 size = write_leaf(out, place[i], value + i * n_values, n_values, size)
             else:
@@ -52,8 +54,8 @@ cdef Size place_nodes(
         node = nodes[i]
         if i == 0:
             places[0] = 0
-        if places[i] < 0:
-            return 0
+        if places[i] < 0:  # pruning has cut it off
+            continue
         if node.left < 0:
             n_terms = 0
             for j in range(n_values):

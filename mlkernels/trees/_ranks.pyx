@@ -6,7 +6,7 @@ sample, but its own rows stay in cache for its whole subtree.
 
 import numpy as np
 
-from .._core.outputs import aligned_empty
+from .._core._outputs import aligned_empty
 
 from cython cimport final
 from libc.math cimport isnan
@@ -244,9 +244,8 @@ cdef class Interleaving(Job):
                 if self.columns[feature].width == width:
                     self.columns[feature].by_row, offset = <char*>address_of(table) + offset, offset + width
         self.run(ceil_div(self.n_rows, BAND_ROWS), threads)
-        ranks.row_bytes, ranks.few_samples = self.row_bytes, min(
-            CACHED_BYTES // max(64, self.row_bytes), self.n_rows // 16
-        )
+        ranks.row_bytes = self.row_bytes
+        ranks.few_samples = min(CACHED_BYTES // max(64, self.row_bytes), self.n_rows // 16)
         return table
 
     cdef void task(self, Size index, Worker* worker) noexcept nogil:

@@ -6,7 +6,7 @@ rank and a class are first added up into one cell, and the cells are in order al
 
 import numpy as np
 
-from .._core.outputs import aligned_empty
+from .._core._outputs import aligned_empty
 
 from cython cimport final
 from libc.math cimport INFINITY, NAN, isnan
@@ -114,9 +114,8 @@ cdef class Splitter:
         cdef Item item
         span[0] = Range(column.zero_rank, column.zero_rank) if count < node.count else Range(self.keys[0], self.keys[0])
         for i in range(count):
-            self.cells[i], span[0] = node.items[found[i]], Range(
-                min(span.low, self.keys[i]), max(span.high, self.keys[i])
-            )
+            self.cells[i] = node.items[found[i]]
+            span[0] = Range(min(span.low, self.keys[i]), max(span.high, self.keys[i]))
         if count == 0 or count == node.count:
             return count
         for i in range(node.n_sums):
@@ -163,10 +162,8 @@ cdef class Splitter:
             entries, cut.missing_goes_left = self.spare, False
             found = scan(node, &self.targets, entries, count, items, self.left)
             if found.gain > cut.gain and found.gain >= 0:
-                cut.gain, cut.below, cut.above = found.gain, key_of(entries[found.last]), key_of(
-                    entries[found.last + 1]
-                )
-                cut.missing_goes_left = True
+                cut.gain, cut.missing_goes_left = found.gain, True
+                cut.below, cut.above = key_of(entries[found.last]), key_of(entries[found.last + 1])
 
     cdef void cut_categories(
         self, const Node* node, Size count, const Item* items, uint32_t missing, Cut* cut
@@ -228,6 +225,7 @@ cdef class Splitter:
         cdef uint32_t* keys = self.keys
         cdef uint32_t missing = column.missing_rank, below = span.low, above = span.high
         cdef double low, high, share = (random_at(seed, 0) >> 11) * 2.0 ** -53
+        cdef bint is_right
         cdef Size i
         if above == missing:
             above = below
@@ -239,9 +237,8 @@ cdef class Splitter:
             cut.right[above // 64] |= <uint64_t>1 << above % 64
             cut.right[below // 64] &= ~(<uint64_t>1 << below % 64)
         else:
-            low, high = self.value_at_rank(
-                cut.feature, node.samples, below
-            ), self.value_at_rank(cut.feature, node.samples, above)
+            low = self.value_at_rank(cut.feature, node.samples, below)
+            high = self.value_at_rank(cut.feature, node.samples, above)
             cut.threshold = low * (1 - share) + high * share
             cut.threshold = cut.threshold if low <= cut.threshold < high else low
             for i in range(node.count):  # closes in on the threshold, reading only a few values
@@ -252,9 +249,8 @@ cdef class Splitter:
                         above = keys[i]
         cut.below, cut.above = below, above
         for i in range(node.count):
-            keys[i] = 2 if keys[i] == missing else has_bit(
-                cut.right, keys[i]
-            ) if column.is_categorical else keys[i] > below
+            is_right = has_bit(cut.right, keys[i]) if column.is_categorical and keys[i] != missing else keys[i] > below
+            keys[i] = 2 if keys[i] == missing else is_right
         return Range(0, 2 if span.high == missing else 1)
 
     cdef double value_at_rank(self, Size feature, const Sample* samples, uint32_t rank) noexcept nogil:

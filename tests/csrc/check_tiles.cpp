@@ -77,7 +77,7 @@ void check_distances(Metric metric, Size m, Size d, Size n) {
     std::vector<Query> queries;
     for (Size i = 0; i < m; ++i) queries.push_back({&q(i, 0), query_squares[i], INFINITY});
     const Panels packed = table.pack(x.transposed_view(), true, (char*)panels.data());
-    table.distances_to_panels(metric, queries.data(), packed, d, squares.data(), out.view());
+    table.distances_to_panels(metric, queries.data(), packed, d, squares.data(), false, out.view());
 
     int64_t rows[64];
     double by_row[64], by_column[64], best[32];

@@ -192,3 +192,22 @@ def test_sparse_rows_and_weights_take_the_same_path(shape):
     counts = (2 * weights).astype(int)
     expected = fit_linear(X.repeat(counts, axis=0), y.repeat(counts)).coef
     np.testing.assert_allclose(fit_linear(sparse.csr_array(X), y, sample_weight=counts).coef, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n_classes", "fit_intercept"), [(2, True), (5, True), (5, False)])
+def test_rare_classes_and_outliers_take_few_steps(form, n_classes, fit_intercept, rng):
+    X, weights = rng.standard_t(1.5, (4000, 6)), rng.integers(3, size=4000)
+    y = np.searchsorted([0, 2, 30, 60][: n_classes - 1], X[:, :3].sum(axis=1) + rng.normal(0, 0.1, 4000))
+    model = fit_linear(form(X), y, tol=1e-8, sample_weight=weights, fit_intercept=fit_intercept)
+    oracle = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10, max_iter=1000, fit_intercept=fit_intercept)
+    np.testing.assert_allclose(model.coef, oracle.fit(X, y, weights).coef_, atol=1e-3)
+    np.testing.assert_allclose(model.intercept, oracle.intercept_, atol=1e-2)
+    assert model.n_iter < 150
+
+
+@pytest.mark.parametrize("labels", [[False, True], np.uint8([200, 3, 7]), [999, 0], [-1, 1], [5, 2**40]])
+def test_many_whole_labels_keep_their_values(labels):
+    y = np.resize(labels, 1200)
+    X = y[:, None] == np.asarray(labels)
+    assert_same(fit_linear(X, y).predict(X), y)

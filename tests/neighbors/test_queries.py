@@ -63,6 +63,14 @@ def test_pairwise_distances_agree_with_scipy(metric, shape, rng):
     assert_same_on_any_threads(lambda: pairwise_distances(rows[:3], rows, metric=metric))
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize("shape", [(7, 3000), (301, 40)])
+def test_distances_among_wide_rows_have_the_bits_of_the_loop(metric, shape, dtype, rng):
+    rows, others = rng.normal(size=shape).astype(dtype), rng.normal(size=shape)
+    assert_same(pairwise_distances(rows, metric=metric), oracle.distances(rows, rows, metric))
+    assert_same(pairwise_distances(others, rows, metric=metric), oracle.distances(others, rows, metric))
+
+
 @pytest.mark.parametrize("scale", [1e-120, 1, 1e120])
 def test_cosine_ignores_scale(scale):
     rows = np.array([[3, 4], [1, 0], [0, 0]]) * scale

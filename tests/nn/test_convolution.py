@@ -165,6 +165,18 @@ def test_weights_changed_in_place(rng):
     np.testing.assert_allclose(layer(x), before, atol=1e-11)
 
 
+@pytest.mark.parametrize("groups", [1, 4])
+def test_a_layer_follows_each_change_of_input(groups, rng):
+    weight, x = rng.normal(size=(8, 8 // groups, 3, 3)).astype(np.float32), rng.normal(size=(2, 8, 13, 13))
+    options = {"padding": ((1, 1), (1, 1)), "groups": groups}
+    layer, spoilt = Conv2d(weight, **options), np.where(x > 3, np.nan, x)
+    inputs = x, spoilt, -x, unaligned(x), x.view(np.int64) % 5, x.astype(">f8"), channels_last(x), x[0], x[:1]
+    for each in *inputs, x.astype(np.float32), x.astype(np.float32).view(np.int32) % 5, x.tolist():
+        expected = oracle.conv2d(np.reshape(each, (-1, 8, 13, 13)).astype(float), weight, **options)
+        for _ in range(2):
+            np.testing.assert_allclose(layer(each), expected.reshape(np.shape(each)), atol=1e-4)
+
+
 def test_the_result_lies_like_the_input(rng):
     x, weight = rng.normal(size=(2, 5, 6, 7)), rng.normal(size=(5, 5, 1, 1))
     for call in conv2d, conv_transpose2d, lambda x, weight: conv2d_backward(x, x, weight)[0]:

@@ -91,3 +91,10 @@ def test_warm_start_goes_on_where_it_stopped():
     resumed.set_params(max_iter=6).fit(X, y > 0)
     assert_same(resumed.predict_proba(X), whole.fit(X, y > 0).predict_proba(X))
     assert_same(resumed.validation_score_, whole.validation_score_)
+
+
+def test_leaves_that_are_edited_between_predictions():
+    model = HistGradientBoostingRegressor(**SMALL).fit(X, y)
+    before = model.predict(X)
+    model._predictors[2][0].nodes["value"] += 1
+    np.testing.assert_allclose(model.predict(X), before + 1)

@@ -56,3 +56,13 @@ def test_no_support_vectors_and_a_new_fit(container):
     model = SVR().fit(container(X), np.full(len(X), 5))
     assert model.predict(container(X[:1])).tolist() == [5]
     assert model.fit(container(X), y).score(container(X), y) > 0.9
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_matrix])
+@pytest.mark.parametrize("name", ["support_vectors_", "_dual_coef_", "_intercept_"])
+def test_arrays_that_are_edited_between_predictions(form, name):
+    model = SVR().fit(form(X), y)
+    before, array = model.predict(form(X)), getattr(model, name)
+    (array.data if issparse(array) else array).flat[0] += 1
+    assert (model.predict(form(X)) != before).any()
+    np.testing.assert_allclose(model.predict(form(X)), to_sklearn(model).predict(form(X)), atol=1e-12)

@@ -98,8 +98,32 @@ def test_other_tools_work_on_our_trees():
     assert BaggingRegressor(DecisionTreeRegressor(), random_state=0).fit(X, Y).score(X, Y) > 0.9
 
 
-def test_a_damaged_tree_is_refused():
+@pytest.mark.parametrize("n_rows", [1, 900])
+@pytest.mark.parametrize("fields", [["children_left", "children_right"], ["feature"]])
+def test_a_damaged_tree_is_refused(n_rows, fields):
     model = RandomForestRegressor(2, random_state=0).fit(X, Y)
-    model.estimators_[1].tree_.children_right[0] = 10**6
-    with pytest.raises(ValueError, match="parent"):
-        model.predict(X)
+    for field in fields:
+        getattr(model.estimators_[1].tree_, field)[0] = 10**6
+    with pytest.raises(ValueError, match="nodes"):
+        model.predict(X[:n_rows])
+
+
+@pytest.mark.parametrize("n_rows", [1, 900])
+def test_trees_that_are_edited_between_predictions(n_rows):
+    model, rows = RandomForestRegressor(3, random_state=0).fit(X, Y), X[:n_rows]
+    first, second, third = (each.tree_ for each in model.estimators_)
+    other_side = -9 if rows[0, second.feature[0]] < second.threshold[0] else 9
+    for array, place, value in (first.value, ..., 7), (second.threshold, 0, other_side), (third.children_left, 0, -1):
+        before = model.predict(rows)
+        array[place] = value
+        assert (model.predict(rows) != before).any()
+        np.testing.assert_allclose(model.predict(rows), to_sklearn(model).predict(rows), rtol=1e-14)
+
+
+@pytest.mark.parametrize("cls", [RandomForestClassifier, RandomForestRegressor])
+def test_a_row_gets_the_same_bits_alone(cls):
+    rows = np.where(RNG.random(X.shape) < 0.1, np.nan, X)
+    model = cls(7, min_samples_leaf=2, random_state=0).fit(rows, np.c_[Y, -Y].round())
+    predict = getattr(model, "predict_proba", model.predict)
+    alone = np.concatenate([predict(row[None]) for row in rows[:40]], axis=-2)
+    np.testing.assert_array_equal(alone, np.array(predict(rows))[..., :40, :])

@@ -126,6 +126,7 @@ cdef class Backward(Panels):
 
     cdef void start(self, Panel* panel, Slopes* slopes) noexcept nogil:
         cdef Size lane, pitch = self.pitch_of(self.value_width)
+        cdef double top, total
         cdef const char* pairs = self.run_of(&self.statistics, panel, 0).data
         self.load_queries(panel)
         self.copy_rows(&self.q, panel, slopes.query_rows, self.pitch_of(self.width))
@@ -136,14 +137,11 @@ cdef class Backward(Panels):
         else:
             memset(panel.sums, 0, self.width * self.step * self.item_bytes)
         for lane in range(round_up(panel.count, self.lanes)):
-            set_float(
-                panel.tops, lane, float_at(pairs, 2 * lane, self.is_double) if lane < panel.count else 0,
-                self.is_double
-            )
-            set_float(
-                panel.totals, lane, float_at(pairs, 2 * lane + 1, self.is_double) if lane < panel.count else 1,
-                self.is_double
-            )
+            top, total = 0, 1
+            if lane < panel.count:
+                top, total = float_at(pairs, 2 * lane, self.is_double), float_at(pairs, 2 * lane + 1, self.is_double)
+            set_float(panel.tops, lane, top, self.is_double)
+            set_float(panel.totals, lane, total, self.is_double)
             set_float(slopes.offsets, lane, 0, self.is_double)
         for lane in range(panel.count):
             table.multiply_dots(

@@ -22,12 +22,12 @@ cdef class Forward(Panels):
     cdef bint keeps_statistics, fetches_ahead
     cdef Size task_panels, n_groups, n_splits, block_keys
 
-    def compute(self, out, statistics, int threads):
-        """Both arrays have a first axis of splits, each of which gets an equal share of the keys."""
+    def compute(self, out, statistics, Size n_splits, int threads):
+        """Each split gets an equal share of the keys. Both arrays have one batch after another, for each split."""
         cdef Arena arena = measuring_arena()
-        self.out, self.keeps_statistics, self.n_splits = tensor_of(out, 5), statistics is not None, len(out)
+        self.out, self.keeps_statistics, self.n_splits = tensor_of(out, 4), statistics is not None, n_splits
         if self.keeps_statistics:
-            self.statistics = tensor_of(statistics, 5)
+            self.statistics = tensor_of(statistics, 4)
         cdef Size n_heads = self.q.sizes[0] * self.n_kv_heads
         self.fetches_ahead = n_heads * self.n_keys * (self.width + self.value_width) * self.item_bytes > CACHED_BYTES
         self.choose_layout()
@@ -63,7 +63,7 @@ cdef class Forward(Panels):
         cdef Size i, stop, key = self.n_keys, end = 0, first = index % self.n_groups * self.task_panels
         cdef Size count = min(self.task_panels, self.n_panels - first), share = ceil_div(self.n_keys, self.n_splits)
         cdef Operand keys, values
-        cdef Tensor out = slice_of(self.out, split)
+        cdef Tensor out = self.part_of(self.out, split)
         self.lay_out_panels(&worker.scratch, panels)
         space.lines[0] = Lines(space.line_room, space.line_room)
         self.seal(&space)
@@ -107,7 +107,7 @@ cdef class Forward(Panels):
         self.load_queries(panel)
         memset(panel.sums, 0, round_up(self.value_width, self.lanes) * self.step * self.item_bytes)
         memset(panel.totals, 0, self.panel_lanes * self.item_bytes)
-        for lane in range(self.panel_lanes):
+        for lane in range(max(self.step, self.lanes)):
             set_float(panel.tops, lane, -DBL_MAX if self.is_double else -FLT_MAX, self.is_double)
 
     cdef void attend(
@@ -134,7 +134,7 @@ cdef class Forward(Panels):
         cdef double[MOST_LANES] factors
         cdef Size lane
         cdef double total
-        cdef Tensor out = slice_of(self.out, split), statistics = slice_of(self.statistics, split)
+        cdef Tensor out = self.part_of(self.out, split), statistics = self.part_of(self.statistics, split)
         cdef char* pair
         for lane in range(round_up(panel.count, self.lanes)):
             total = float_at(panel.totals, lane, self.is_double)
@@ -150,13 +150,9 @@ cdef class Forward(Panels):
     cdef void write(self, const Tensor* out, const Panel* panel) noexcept nogil:
         self.transpose(out, panel, panel.sums, False)
 
-
-cdef inline Tensor slice_of(Tensor x, Size index) noexcept nogil:
-    cdef int axis
-    x.data += index * x.steps[0] * x.item_bytes
-    for axis in range(4):
-        x.sizes[axis], x.steps[axis] = x.sizes[axis + 1], x.steps[axis + 1]
-    return x
+    cdef inline Tensor part_of(self, Tensor x, Size split) noexcept nogil:
+        x.data += split * self.q.sizes[0] * x.steps[0] * x.item_bytes
+        return x
 
 
 cdef class Decoding(Forward):
@@ -211,12 +207,12 @@ cdef class Decoding(Forward):
 
     cdef void finish(self, Panel* panel, Size split) noexcept nogil:
         """A query's total is spread over the lanes that it had."""
-        cdef Size lane
+        cdef Size lane, own
         cdef double total
         for lane in range(self.step, self.lanes):
-            total = float_at(panel.totals, lane % self.step, self.is_double)
-            total += float_at(panel.totals, lane, self.is_double)
-            set_float(panel.totals, lane % self.step, total, self.is_double)
+            own = lane & (self.step - 1)
+            total = float_at(panel.totals, own, self.is_double) + float_at(panel.totals, lane, self.is_double)
+            set_float(panel.totals, own, total, self.is_double)
         Forward.finish(self, panel, split)
 
     cdef void write(self, const Tensor* out, const Panel* panel) noexcept nogil:

@@ -1,4 +1,5 @@
 from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libcpp.vector cimport vector
 
 from ..._core._arrays cimport Tensor
 from ..._core._jobs cimport Arena, Job
@@ -61,6 +62,7 @@ cdef class Panels(Job):
     cdef double[MOST_LANES] scales  # the scale in each lane, in either type
     cdef int32_t least_draw
     cdef uint64_t seed
+    cdef vector[Size] offsets  # the four lists below
     cdef const Size* counting
     cdef const Size* score_offsets
     cdef const Size* key_offsets

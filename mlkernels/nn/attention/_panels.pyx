@@ -9,12 +9,10 @@ Causality, a window and a plain mask all come down to a range of keys for each q
 *units* of lanes, and each unit is computed only for the keys that one of its queries looks at.
 """
 
-import numpy as np
-
-from libc.math cimport isfinite
+from libc.math cimport isfinite, rint
 from libc.string cimport memset
 
-from ..._core._arrays cimport address_of, set_float, tensor_of
+from ..._core._arrays cimport set_float, tensor_of
 from ..._core._jobs cimport ceil_div, round_up, take
 from ..._core._random cimport random_at
 from ..._core._table cimport BOOLEAN, NATIVE, Box, BoxAxis, Ending, table
@@ -32,17 +30,20 @@ cdef inline Tensor broadcasting(Tensor x, int n_axes) noexcept:
 cdef class Panels(Job):
     def __init__(self, problem):
         """The problem has queries and keys."""
+        cdef double dropout
+        cdef Size lane
         q, k, v, self.k_storage, self.v_storage, mask, spans = problem[:7]
         self.before, self.after, self.scale, dropout, self.seed = problem[7:]
-        self.held, self.q, self.k, self.v = [problem], tensor_of(q, 4), tensor_of(k, 4), tensor_of(v, 4)
+        self.held, self.q, self.k, self.v = problem, tensor_of(q, 4), tensor_of(k, 4), tensor_of(v, 4)
         self.has_mask = mask is not None
         if self.has_mask:
             self.mask, self.spans = broadcasting(tensor_of(mask, 4), 3), broadcasting(tensor_of(spans, 4), 3)
             self.mask_storage = BOOLEAN if self.mask.item_bytes == 1 else NATIVE
-        self.least_draw, self.boost = min(round(dropout * 2**31), 2**31 - 1), 1 / (1 - dropout) if dropout < 1 else 0
+        self.least_draw = <int32_t>min(rint(dropout * 2.0**31), 2.0**31 - 1)
+        self.boost = 1 / (1 - dropout) if dropout < 1 else 0
         self.item_bytes, self.is_double = self.q.item_bytes, self.q.item_bytes == 8
         self.lanes, self.panel_lanes = table.vector_bytes // self.item_bytes, table.panel_bytes // self.item_bytes
-        self.unit_lanes, self.step = 2 * self.lanes, self.panel_lanes  # a narrower tile would wait on its loads
+        self.unit_lanes = 2 * self.lanes  # a narrower tile would wait on its loads
         for lane in range(self.panel_lanes):
             set_float(self.scales, lane, self.scale, self.is_double)
         self.n_kv_heads, self.n_keys, self.width = self.k.sizes[1], self.k.sizes[2], self.k.sizes[3]
@@ -50,6 +51,7 @@ cdef class Panels(Job):
         self.value_width = self.v.sizes[3]
         self.n_rows = self.group * self.n_queries
         self.n_panels = ceil_div(self.n_rows, self.panel_lanes)
+        self.step = min(self.panel_lanes, round_up(self.n_rows, self.lanes))
         self.stages_keys = self.k_storage != NATIVE or self.k.steps[3] != 1
         self.stages_values = self.v_storage != NATIVE or self.v.steps[3] != 1
 
@@ -60,16 +62,15 @@ cdef class Panels(Job):
 
     cdef int list_offsets(self) except -1:
         """Once it is settled what is staged."""
-        self.longest = max(BLOCK_KEYS, self.width, self.value_width)
-        offsets = np.empty((4, self.longest), np.intp)
-        cdef Size* out = <Size*>address_of(offsets)
+        self.longest = max(min(BLOCK_KEYS, self.n_keys), self.step, self.width, self.value_width)
+        self.offsets.resize(4 * self.longest)
+        cdef Size* out = self.offsets.data()
         cdef Size i, n = self.longest
         for i in range(n):
             out[i], out[n + i] = i, i * self.step
             out[2 * n + i] = i * (self.pitch_of(self.width) if self.stages_keys else self.k.steps[2])
             out[3 * n + i] = i * (self.pitch_of(self.value_width) if self.stages_values else self.v.steps[2])
         self.counting, self.score_offsets, self.key_offsets, self.value_offsets = out, out + n, out + 2 * n, out + 3 * n
-        self.held.append(offsets)
         return 0
 
     cdef Size pitch_of(self, Size width) noexcept nogil:
@@ -94,9 +95,8 @@ cdef class Panels(Job):
         cdef Size lane, unit, start, end
         cdef const Span* span
         panel.item, panel.kv_head = head // self.n_kv_heads, head % self.n_kv_heads
-        panel.first_row, panel.count = number * self.panel_lanes, min(
-            self.panel_lanes, self.n_rows - number * self.panel_lanes
-        )
+        panel.first_row = number * self.panel_lanes
+        panel.count = min(self.panel_lanes, self.n_rows - panel.first_row)
         panel.start, panel.end, panel.reads_mask = self.n_keys, 0, False
         cdef Size query = panel.first_row % self.n_queries
         cdef Size query_head = panel.kv_head * self.group + panel.first_row // self.n_queries
@@ -119,7 +119,7 @@ cdef class Panels(Job):
             if query == self.n_queries:
                 query, query_head = 0, query_head + 1
         for lane in range(panel.count, round_up(panel.count, self.lanes)):
-            start = min(lane % self.step, panel.count - 1)
+            start = min(lane & (self.step - 1) if self.step < self.lanes else lane, panel.count - 1)
             panel.starts[lane], panel.ends[lane] = panel.starts[start], panel.ends[start]
             panel.seeds[lane] = panel.seeds[start]
         for unit in range(ceil_div(panel.count, self.unit_lanes)):
@@ -245,9 +245,8 @@ cdef class Panels(Job):
         lanes += segment.lane * self.item_bytes
         cdef Indirect product = Indirect(
             rows.data + segment.key * rows.step * self.item_bytes, rows.offsets, self.counting, segment.n_keys, width,
-            lanes, lanes, self.step, round_up(
-                segment.n_lanes, self.lanes
-            ), out, NULL, space.lines, False, self.is_double,
+            lanes, lanes, self.step, round_up(segment.n_lanes, self.lanes), out, NULL, space.lines, False,
+            self.is_double,
         )
         table.multiply_indirect(product, Ending(NULL, False, 0, 0))
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 
 from ..._core._jobs import threads_for
+from ..._core._outputs import aligned_empty, aligned_together
 from ..._core._table import VECTOR_BYTES
 from ..._core.checks import as_count, as_floats, as_number
-from ..._core.outputs import aligned_empty, aligned_together
 from ..._core.types import ArrayLike, Floats, Seed
 from ._backward import Backward
 from ._forward import Decoding, Forward
@@ -162,24 +162,24 @@ def order_of(x: np.ndarray[Any, Any]) -> tuple[int, int, int, int]:
 def empty_output(problem: Problem) -> Floats:
     """With its axes in the order that those of q have in memory, as torch's is."""
     q = problem.q
-    order = [0, 1, 2, 3] if q.flags.c_contiguous else [*sorted(range(3), key=lambda axis: -abs(q.strides[axis])), 3]
-    shape = *(q.shape[axis] for axis in order[:3]), problem.v.shape[3]
-    return aligned_empty(shape, q.dtype).transpose([order.index(axis) for axis in range(4)])
+    order = None if q.flags.c_contiguous else [*sorted(range(3), key=lambda axis: -abs(q.strides[axis])), 3]
+    return aligned_empty((*q.shape[:3], problem.v.shape[3]), q.dtype, "the result", order)
 
 
 def forward(problem: Problem, n_jobs: int | None) -> Floats:
-    q, (batch, kv_heads, n_keys, _), out = problem.q, problem.v.shape, empty_output(problem)
+    (_, kv_heads, n_keys, _), out = problem.v.shape, empty_output(problem)
     if not (out.size and n_keys):
         out.fill(0)
         return out
-    rows, threads = q.shape[1] // kv_heads * q.shape[2], threads_for(problem.nanoseconds(), n_jobs)
-    job = (Decoding if 2 * rows * q.itemsize <= VECTOR_BYTES else Forward)(problem)
+    batch, heads, n_queries, _ = out.shape
+    rows, threads = heads // kv_heads * n_queries, threads_for(problem.nanoseconds(), n_jobs)
+    job = (Decoding if 2 * rows * out.itemsize <= VECTOR_BYTES else Forward)(problem)
     n_splits = min(n_keys // SPLIT_KEYS, ENOUGH_TASKS // (batch * kv_heads * -(-rows // 16)))
     if n_splits < 2:
-        job.compute(out[None], None, threads)
+        job.compute(out, None, 1, threads)
         return out
-    parts, statistics = np.empty((n_splits, *out.shape), q.dtype), np.empty((n_splits, *out.shape[:3], 2), q.dtype)
-    job.compute(parts, statistics, threads)
+    parts, statistics = (np.empty((n_splits, *out.shape[:3], width), out.dtype) for width in (out.shape[3], 2))
+    job.compute(with_four_axes(parts), with_four_axes(statistics), n_splits, threads)
     with np.errstate(all="ignore"):
         tops = statistics[..., :1]
         shares = statistics[..., 1:] * np.exp(tops - tops.max(axis=0))
@@ -192,7 +192,7 @@ def forward_and_save(problem: Problem, n_jobs: int | None) -> Saved:
     out = empty_output(problem)
     statistics = np.zeros((*out.shape[:3], 2), out.dtype)
     if out.size and problem.k.size:
-        Forward(problem).compute(out[None], statistics[None], threads_for(problem.nanoseconds(), n_jobs))
+        Forward(problem).compute(out, statistics, 1, threads_for(problem.nanoseconds(), n_jobs))
     else:
         out.fill(0)
     return Saved(out, statistics, problem.seed)

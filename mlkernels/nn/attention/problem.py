@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import sys
 from typing import Any, NamedTuple, TypeAlias
@@ -17,6 +18,7 @@ Window: TypeAlias = int | tuple[int | None, int | None] | None
 
 NATIVE, FLOAT16, BFLOAT16 = range(3)  # as `Storage` in csrc/table.h
 MOST_KEYS = 2**31 - 256
+FLAGS = bool, np.bool_
 
 
 class Problem(NamedTuple):
@@ -37,9 +39,9 @@ class Problem(NamedTuple):
 
     def nanoseconds(self) -> float:
         """Of a forward pass on one thread, roughly."""
-        keys = min(self.k.shape[2], self.after - self.before)
-        per_key = 0.1 * self.k.shape[1] + 0.02 * self.q.shape[1] * self.q.shape[2]
-        return float(len(self.q) * (keys * per_key * (self.q.shape[3] + self.v.shape[3]) + 1000 * self.k.shape[1]))
+        (batch, heads, n_queries, width), (_, kv_heads, n_keys, value_width) = self.q.shape, self.v.shape
+        per_key = (0.1 * kv_heads + 0.02 * heads * n_queries) * (width + value_width)
+        return float(batch * (min(n_keys, self.after - self.before) * per_key + 1000 * kv_heads))
 
 
 def as_stored(value: Any, name: str) -> tuple[NDArray[Any], int]:
@@ -65,6 +67,7 @@ def with_four_axes(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.ndim == 4 else array[(None,) * (4 - array.ndim)]
 
 
+@functools.lru_cache(maxsize=64)
 def check_shapes(q: tuple[int, ...], k: tuple[int, ...], v: tuple[int, ...]) -> None:
     if not (2 <= len(q) == len(k) and q[:-3] == k[:-3] and k[:-1] == v[:-1]):
         need = "must be ([batch, heads,] length, width), with one batch, and k and v alike but for their widths"
@@ -101,18 +104,15 @@ def as_mask(value: ArrayLike, shape: tuple[int, ...], dtype: np.dtype[Any]) -> N
 
 def reach_of(is_causal: bool | str, window: Window, n_queries: int, n_keys: int) -> tuple[int, int]:
     """(before, after) of `Problem`."""
-    if not (
-        isinstance(is_causal, bool | np.bool_)
-        or (isinstance(is_causal, str) and is_causal in ("top_left", "bottom_right"))
-    ):
+    if not (isinstance(is_causal, FLAGS) or (isinstance(is_causal, str) and is_causal in ("top_left", "bottom_right"))):
         raise ValueError(f"is_causal must be False, True, 'top_left' or 'bottom_right', not {is_causal!r}")
     left = right = everything = n_queries + n_keys
-    if isinstance(window, tuple | list) and len(window) == 2:
-        left, right = (everything if side is None else as_count(side, "window", 0) for side in window)
-    elif window is not None:
-        left = right = as_count(window, "window") - 1
+    if window is not None:
+        is_pair = isinstance(window, tuple | list) and len(window) == 2
+        sides: Any = window if is_pair else [as_count(window, "window") - 1] * 2
+        left, right = (everything if side is None else min(everything, as_count(side, "window", 0)) for side in sides)
     shift = n_keys - n_queries if is_causal == "bottom_right" else 0
-    return shift - min(left, everything), shift + 1 + (0 if is_causal else min(right, everything))
+    return shift - left, shift + 1 + (0 if is_causal else right)
 
 
 def as_problem(
@@ -136,10 +136,12 @@ def as_problem(
         keys, values = widened(keys, k_storage, dtype), widened(values, v_storage, dtype)
         k_storage = v_storage = NATIVE
     mask = None if attn_mask is None else as_mask(attn_mask, (*shape, keys.shape[-2]), dtype)
+    if len(shape) != 3:
+        queries, keys, values = map(with_four_axes, (queries, keys, values))
     problem = Problem(
-        with_four_axes(queries),
-        with_four_axes(keys),
-        with_four_axes(values),
+        queries,
+        keys,
+        values,
         k_storage,
         v_storage,
         mask,

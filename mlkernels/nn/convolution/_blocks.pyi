@@ -5,6 +5,8 @@ from ._filters import Filters
 
 Pair: TypeAlias = tuple[int, int]
 
+def dense_form(taps: int, stride: int, dilation: int) -> Pair: ...
+
 class Blocks:
     def __init__(
         self,

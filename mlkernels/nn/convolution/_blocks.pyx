@@ -5,11 +5,10 @@ phase of one image, so nothing past this file knows of dilation. The tiles want 
 by side. Where an image does not lie so, or a window needs padding, the window is staged in scratch.
 """
 
-import math
-
 import numpy as np
 
 from libc.string cimport memset
+from libcpp.numeric cimport gcd
 
 from ..._core._arrays cimport address_of, tensor_of
 from ..._core._jobs cimport ceil_div, even_share
@@ -37,7 +36,7 @@ cdef Axis axis_of(Size size, Size out_size, Size taps, Size stride, Size padding
     cdef Axis axis
     if taps == 1:  # one tap reads a lattice too
         dilation = stride
-    cdef Size common = math.gcd(stride, dilation)
+    cdef Size common = gcd(stride, dilation)
     # Inputs that no output reads must not reach a Winograd tile.
     axis.size = min(size, (out_size - 1) * stride + (taps - 1) * dilation + 1 - padding)
     axis.is_padded = padding > 0 or axis.size < (out_size - 1) * stride + (taps - 1) * dilation + 1 - padding
@@ -45,6 +44,12 @@ cdef Axis axis_of(Size size, Size out_size, Size taps, Size stride, Size padding
     axis.spacing, axis.out_spacing, axis.stride = dilation, dilation // common, stride // common
     axis.phases, axis.length, axis.tile = min(axis.out_spacing, out_size), ceil_div(out_size, axis.out_spacing), 1
     return axis
+
+
+def dense_form(Size taps, Size stride, Size dilation):
+    """The stride within a phase of an axis, and the number of phases."""
+    cdef Axis axis = axis_of(1, 1, taps, stride, 0, dilation)
+    return axis.stride, axis.out_spacing
 
 
 cdef void cut_axis(Axis* axis, Size reach, Size most_tiles, Size most_inputs) noexcept:
@@ -68,9 +73,8 @@ cdef class Blocks(Job):
 
     cdef void cut(self, Size most_tiles, Size most_inputs) noexcept:
         """Into blocks of whole rows where they fit, and of several items where those do."""
-        cut_axis(
-            &self.cols, self.filters.tap_cols, most_tiles, most_inputs // (self.filters.tap_rows + self.rows.tile - 1)
-        )
+        cdef Size fewest_rows = self.filters.tap_rows + self.rows.tile - 1
+        cut_axis(&self.cols, self.filters.tap_cols, most_tiles, most_inputs // fewest_rows)
         most_tiles //= self.cols.block // self.cols.tile
         cut_axis(&self.rows, self.filters.tap_rows, most_tiles, most_inputs // self.cols.window)
         most_tiles //= self.rows.block // self.rows.tile
@@ -205,12 +209,10 @@ cdef class Blocks(Job):
 
     cdef void write_outputs(self, Block block, Size channel, Size channels, char* room, Size pitch) noexcept nogil:
         cdef Size item
+        cdef Patch patch
         for item in range(block.items):
-            table.scatter_box(
-                self.box_of(
-                    self.output_patch(block, item, channel), &self.y, channels, self.output_room(room, item, pitch)
-                )
-            )
+            patch = self.output_patch(block, item, channel)
+            table.scatter_box(self.box_of(patch, &self.y, channels, self.output_room(room, item, pitch)))
 
     cdef Ending ending_from(self, Size channel) noexcept nogil:
         cdef Ending ending = self.ending

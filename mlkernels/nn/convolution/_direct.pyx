@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from ..._core._arrays cimport Tensor
 from ..._core._jobs cimport Worker, measuring_arena, take
-from ..._core._table cimport Ending, Indirect, table
+from ..._core._table cimport Box, Ending, Indirect, table
 from .._lines cimport list_lines
 from ._blocks cimport is_large
 
@@ -39,12 +39,9 @@ cdef class Direct(Blocks):
 
     cdef Share share_at(self, Size index) noexcept nogil:
         cdef Size first = index % self.n_ranges * self.task_panels, n_groups = self.filters.n_groups
+        cdef Size last = min(first + self.task_panels, self.filters.n_panels)
         index //= self.n_ranges
-        return Share(
-            self.block_at(index // n_groups), index % n_groups, first, min(
-                first + self.task_panels, self.filters.n_panels
-            )
-        )
+        return Share(self.block_at(index // n_groups), index % n_groups, first, last)
 
     cdef Workspace lay_out(self, Arena* arena, Size out_channels) noexcept nogil:
         cdef Workspace space
@@ -82,14 +79,12 @@ cdef class Direct(Blocks):
         cdef Block block = self.block_at(index)
         cdef Size item
         cdef Patch patch
+        cdef Box box
         if index < self.n_blocks and is_large(image):
             for item in range(block.items):
                 patch = self.input_patch(block, item, channel) if is_input else self.output_patch(block, item, channel)
-                space.lines.end = list_lines(
-                    self.box_of(
-                        patch, image, channels, patch
-                    ), self.item_bytes, space.lines.end, space.line_room + MOST_LINES
-                )
+                box = self.box_of(patch, image, channels, patch)
+                space.lines.end = list_lines(box, self.item_bytes, space.lines.end, space.line_room + MOST_LINES)
 
     cdef void want_next(self, const Workspace* space, Size index) noexcept nogil:
         """What a forward task will write, and what the next will read."""
@@ -108,9 +103,8 @@ cdef class Direct(Blocks):
 
     cdef void want_both(self, const Workspace* space, Size index, Place place, Size last_panel) noexcept nogil:
         """What a gradient task will read of a block."""
-        cdef Size first = place.panel * self.filters.width, last = min(
-            last_panel * self.filters.width, self.filters.n_out
-        )
+        cdef Size first = place.panel * self.filters.width
+        cdef Size last = min(last_panel * self.filters.width, self.filters.n_out)
         cdef Size channel = place.group * self.filters.n_in + place.chunk * self.filters.chunk
         space.lines[0] = Lines(space.line_room, space.line_room)
         self.want(space, index, True, channel, self.filters.chunk_size(place.chunk))

@@ -11,7 +11,7 @@ A filter with stride s is s filters with stride 1, its phases, each on every s-t
 
 import numpy as np
 
-from ..._core.outputs import aligned_empty
+from ..._core._outputs import aligned_empty
 
 from libc.string cimport memset
 
@@ -75,9 +75,8 @@ cdef class Filters(Job):
         """A prepared slab, or NULL."""
         if self.slabs == NULL:
             return NULL
-        return self.slabs + (
-            (place.group * self.n_panels + place.panel) * self.n_chunks + place.chunk
-        ) * self.slab_bytes()
+        cdef Size number = (place.group * self.n_panels + place.panel) * self.n_chunks + place.chunk
+        return self.slabs + number * self.slab_bytes()
 
     cdef const char* slab(self, Place place, Arena scratch) noexcept nogil:
         if self.slabs != NULL:

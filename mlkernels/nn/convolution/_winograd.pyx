@@ -78,12 +78,10 @@ cdef class Winograd(Direct):
         self.direct_filters = Filters(self.filters.array, self.filters.most_channels)
         self.stages_outputs = self.y.steps[1] != 1
         self.set_tiles()
-        cdef Size tile_bytes = self.filters.n_points * (
-            self.filters.n_chunks * self.tile_values + self.filters.width
-        ) * self.item_bytes
-        cdef Size most_tiles = min(
-            max(POINT_BYTES // tile_bytes, FEWEST_TILES), MOST_TILES, MOST_POINT_BYTES // tile_bytes
-        )
+        cdef Size point_values = self.filters.n_chunks * self.tile_values + self.filters.width
+        cdef Size tile_bytes = self.filters.n_points * point_values * self.item_bytes
+        cdef Size most_tiles = max(POINT_BYTES // tile_bytes, FEWEST_TILES)
+        most_tiles = min(most_tiles, MOST_TILES, MOST_POINT_BYTES // tile_bytes)
         self.split_panels(self.filters.n_panels)
         self.balance(most_tiles, 1 << 30, threads)
         self.measure(&arena, self.filters.n_chunks)
@@ -236,14 +234,12 @@ cdef class WinogradGradient(Winograd):
 
     cdef void add_points(self, Place place, const Points* points, char* sums, bint accumulates) noexcept nogil:
         cdef Size _, point_bytes = self.output_point_values * self.item_bytes
+        cdef Size width = round_up(self.filters.panel_size(place.panel), table.vector_bytes // self.item_bytes)
         cdef Indirect product = Indirect(
             points.inputs, points.channel_offsets, points.tile_offsets,
             self.filters.chunk_size(place.chunk) * self.rows.stride * self.cols.stride, points.tiles.count,
-            points.outputs, points.outputs + point_bytes, self.filters.width,
-            round_up(
-                self.filters.panel_size(place.panel), table.vector_bytes // self.item_bytes
-            ), sums, NULL,
-            points.lines, accumulates, self.item_bytes == 8,
+            points.outputs, points.outputs + point_bytes, self.filters.width, width, sums, NULL, points.lines,
+            accumulates, self.item_bytes == 8,
         )
         for _ in range(self.filters.n_points):
             table.multiply_indirect(product, Ending(NULL, False, 0, 0))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..._core._outputs import aligned_empty
 from ..._core.checks import FLOAT64, as_choice
-from ..._core.outputs import aligned_empty
 from ..._core.saving import FORMAT_VERSION, check_format, public
 from ..._core.types import ArrayLike, Floats
+from ..layouts import empty_images, image_order, leans_to_channels_last
 from . import passes
 from ._filters import Filters
 from .geometry import (
@@ -26,7 +27,6 @@ from .geometry import (
     as_options,
     as_pair,
     as_weight,
-    is_channels_last,
     require_channels,
 )
 
@@ -80,6 +80,14 @@ def conv1d(
     return convolve(x, weight, bias, as_options(stride, padding, dilation, groups, 1), 1, n_jobs)
 
 
+class Prepared(NamedTuple):
+    """What a layer worked out for its last input, which the next one is likely to resemble."""
+
+    input: tuple[object, ...]
+    output: tuple[Any, ...]  # the arguments of `aligned_empty`
+    forward: passes.Forward
+
+
 @public("mlkernels")
 class Conv2d:
     """A layer to call on many inputs. It copies its weights, and packs them once, when first needed.
@@ -105,17 +113,30 @@ class Conv2d:
         self._bias = None if bias is None else np.array(as_bias(bias, len(self._weight)))
         self._activation = activation if activation is None else as_choice(activation, "activation", ACTIVATIONS)
         self._n_jobs = n_jobs
-        self._prepared: dict[np.dtype[Any], tuple[Floats, Floats | None, dict[passes.Packing, Filters]]] = {}
+        self._kept: dict[np.dtype[Any], dict[passes.Packing, Filters]] = {}
+        self._last: Prepared | None = None
 
     def __call__(self, x: ArrayLike) -> Floats:
+        last = self._last
+        if not (last and type(x) is np.ndarray and (x.shape, x.strides, x.dtype, x.flags.aligned) == last.input):
+            return self._prepare_and_call(x)
+        y = aligned_empty(*last.output)
+        last.forward.fill(x, y)
+        return y
+
+    def _prepare_and_call(self, x: ArrayLike) -> Floats:
         images, is_batch = as_images(x, "x", 2)
-        dtype = common_type(images, self._weight)
-        if dtype not in self._prepared:
-            self._prepared[dtype] = self._weight.astype(dtype, copy=False), bias_as(self._bias, dtype), {}
-        weight, bias, kept = self._prepared[dtype]
-        limits = None if self._activation is None else ACTIVATIONS[self._activation]
-        images = images.astype(dtype, copy=False)
-        y = outputs_of(images, weight, bias, self._options, is_channels_last(images), self._n_jobs, limits, kept)
+        images, weight = in_common_type(images, self._weight)
+        (geometry, shape), dtype = fit(images, weight, self._options), images.dtype
+        output = shape, dtype, "the result", image_order(4, leans_to_channels_last(images))
+        y = aligned_empty(*output)
+        if len(y):
+            limits = None if self._activation is None else ACTIVATIONS[self._activation]
+            ending, kept = (bias_as(self._bias, dtype), limits), self._kept.setdefault(dtype, {})
+            weight = passes.grouped(weight, self._options.groups)
+            forward = passes.Forward(images, weight, y, geometry, self._n_jobs, *ending, kept)
+            self._last = Prepared((images.shape, images.strides, dtype, True), output, forward)
+            forward.fill(images, y)
         return y if is_batch else y[0]
 
     def __repr__(self) -> str:
@@ -188,7 +209,7 @@ def conv_transpose2d(
     images, filters = in_common_type(images, as_weight(weight, options.groups, 2))
     offsets = bias_as(as_bias(bias, filters.shape[1] * options.groups), images.dtype)
     extra = as_pair(output_padding, "output_padding", 0, 2)
-    y = spread(images, filters, offsets, options, extra, is_channels_last(images), n_jobs)
+    y = spread(images, filters, offsets, options, extra, leans_to_channels_last(images), n_jobs)
     return y if is_batch else y[0]
 
 
@@ -198,23 +219,18 @@ def convolve(
     images, is_batch = as_images(x, "x", n_axes)
     images, filters = in_common_type(images, as_weight(weight, options.groups, n_axes))
     offsets = bias_as(as_bias(bias, len(filters)), images.dtype)
-    return as_given(outputs_of(images, filters, offsets, options, is_channels_last(images), n_jobs), n_axes, is_batch)
+    return as_given(
+        outputs_of(images, filters, offsets, options, leans_to_channels_last(images), n_jobs), n_axes, is_batch
+    )
 
 
 def outputs_of(
-    x: Floats,
-    weight: Floats,
-    bias: Floats | None,
-    options: Options,
-    channels_last: bool,
-    n_jobs: int | None,
-    limits: tuple[float, float] | None = None,
-    kept: dict[passes.Packing, Filters] | None = None,
+    x: Floats, weight: Floats, bias: Floats | None, options: Options, channels_last: bool, n_jobs: int | None
 ) -> Floats:
     geometry, shape = fit(x, weight, options)
     y = empty_images(shape, x.dtype, channels_last)
     if len(y):
-        passes.forward(x, passes.grouped(weight, options.groups), y, geometry, n_jobs, bias, limits, kept)
+        passes.forward(x, passes.grouped(weight, options.groups), y, geometry, n_jobs, bias)
     return y
 
 
@@ -278,7 +294,7 @@ def fill_gradients(
 def empty_gradients(x: Floats, weight: Floats, channels: int, wanted: Sequence[bool]) -> Gradients:
     """An empty batch leaves nothing to compute, and gets zeros."""
     allocate = np.empty_like if len(x) else np.zeros_like
-    dx = empty_images(x.shape, x.dtype, is_channels_last(x)) if wanted[0] else None
+    dx = empty_images(x.shape, x.dtype, leans_to_channels_last(x)) if wanted[0] else None
     dw = allocate(weight) if wanted[1] else None
     return dx, dw, allocate(weight, shape=channels) if wanted[2] else None
 
@@ -289,19 +305,13 @@ def fit(x: Floats, weight: Floats, options: Options) -> tuple[Geometry, tuple[in
     return geometry, (len(x), len(weight), rows, cols)
 
 
-def empty_images(shape: tuple[int, ...], dtype: np.dtype[Any], channels_last: bool) -> Floats:
-    if channels_last:
-        return aligned_empty((shape[0], shape[2], shape[3], shape[1]), dtype).transpose(0, 3, 1, 2)
-    return aligned_empty(shape, dtype)
-
-
 def common_type(x: Floats, weight: Floats) -> np.dtype[Any]:
     return x.dtype if x.dtype is weight.dtype else FLOAT64
 
 
 def in_common_type(x: Floats, weight: Floats, *others: Floats) -> list[Floats]:
     dtype = common_type(x, weight)
-    return [array.astype(dtype, copy=False) for array in (x, weight, *others)]
+    return [array if array.dtype is dtype else array.astype(dtype) for array in (x, weight, *others)]
 
 
 def bias_as(bias: Floats | None, dtype: np.dtype[Any]) -> Floats | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -66,20 +67,27 @@ class Options(NamedTuple):
 
 
 def as_options(stride: PerAxis, padding: Padding, dilation: PerAxis, groups: int, n_axes: int) -> Options:
+    """Checking takes as long as a small layer, so the usual forms are remembered."""
+    steps: Any = stride, padding, dilation
+    if type(stride) is type(padding) is type(dilation) is type(groups) is int:
+        return known_options(*steps, groups, n_axes)
+    if {*map(type, steps)} <= {tuple, list} and {*map(type, itertools.chain(*steps)), type(groups)} == {int}:
+        return known_options(*map(tuple, steps), groups, n_axes)
+    return checked_options(stride, padding, dilation, groups, n_axes)
+
+
+def checked_options(stride: PerAxis, padding: Padding, dilation: PerAxis, groups: int, n_axes: int) -> Options:
     sides: tuple[Pair, Pair] | None
-    if type(padding) is int and 0 <= padding <= LARGEST:
-        sides = (padding, padding) if n_axes == 2 else (0, 0), (padding, padding)
-    elif isinstance(padding, str):
+    if isinstance(padding, str):
         sides = None if as_choice(padding, "padding", ("valid", "same")) == "same" else ((0, 0), (0, 0))
     else:
         each = [as_pair(value, "padding", 0, 2) for value in per_axis(padding, "padding", n_axes)]
         sides = each[0] if n_axes == 2 else (0, 0), each[-1]
-    return Options(
-        as_pair(stride, "stride", 1, n_axes),
-        sides,
-        as_pair(dilation, "dilation", 1, n_axes),
-        as_count(groups, "groups"),
-    )
+    strides, dilations = as_pair(stride, "stride", 1, n_axes), as_pair(dilation, "dilation", 1, n_axes)
+    return Options(strides, sides, dilations, as_count(groups, "groups"))
+
+
+known_options: Callable[..., Options] = functools.lru_cache(maxsize=256)(checked_options)
 
 
 def per_axis(value: Any, name: str, n_axes: int) -> list[Any]:
@@ -138,13 +146,3 @@ def as_bias(value: ArrayLike | None, channels: int) -> Floats | None:
 def require_channels(x: Floats, channels: int, groups: int) -> None:
     if x.shape[1] != channels:
         raise ValueError(f"x has {x.shape[1]} channels, but weight needs {channels} with groups={groups}")
-
-
-def is_channels_last(images: Floats) -> bool:
-    """An image of one pixel lies the same either way, and counts as not."""
-    _, channels, rows, cols = images.shape
-    _, channel_step, row_step, col_step = map(abs, images.strides)
-    nearest_pixel = col_step if cols > 1 else row_step if rows > 1 else 0
-    return bool(
-        0 < channel_step < nearest_pixel or (channels == 1 and channel_step == nearest_pixel == images.itemsize)
-    )

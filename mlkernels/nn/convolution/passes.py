@@ -15,7 +15,7 @@ from ..._core._jobs import threads_for
 from ..._core._reductions import largest_magnitude
 from ..._core._table import VECTOR_BYTES
 from ..._core.types import Floats
-from ._blocks import Blocks
+from ._blocks import Blocks, dense_form
 from ._depthwise import Depthwise, DepthwiseGradient
 from ._direct import Direct, DirectGradient
 from ._filters import Filters
@@ -92,21 +92,15 @@ def plan_for(
     )
 
 
-def dense_form(taps: int, stride: int, dilation: int) -> Pair:
-    """The stride within a phase of a dilated axis, and the number of phases; see `_blocks.pyx`."""
-    common = math.gcd(stride, dilation)
-    return (1, 1) if taps == 1 else (stride // common, dilation // common)
-
-
 def grouped(weight: Floats, groups: int) -> Floats:
-    return weight.reshape(groups, -1, *weight.shape[1:])
+    return weight[None] if groups == 1 else weight.reshape(groups, -1, *weight.shape[1:])
 
 
 def suits_planes(x: Floats, weight: Floats, y: Floats, geometry: Geometry) -> bool:
     """Whether to have pixels in the lanes: the images lie so, and a pixel has too little work for anything better."""
-    size, is_shallow = y.itemsize, weight.shape[1] > 1 and math.prod(weight.shape[2:]) <= MOST_PLANAR_DEPTH
-    lies_in_planes = x.strides[3] == size and y.strides[2:] == (y.shape[3] * size, size)
-    return bool(lies_in_planes and is_shallow and geometry.dilation == (1, 1) and y.shape[2] * y.shape[3] >= 128)
+    (_, n_out, n_in, tap_rows, tap_cols), (_, _, rows, cols), size = weight.shape, y.shape, y.itemsize
+    is_shallow = n_out > 1 and n_in * tap_rows * tap_cols <= MOST_PLANAR_DEPTH and geometry.dilation == (1, 1)
+    return is_shallow and rows * cols >= 128 and x.strides[3] == size and y.strides[2:] == (cols * size, size)
 
 
 def groups_per_vector(weight: Floats) -> int:
@@ -135,37 +129,54 @@ def filters_for(weight: Floats, packing: Packing) -> Filters:
     return Filters(weight.swapaxes(0, 1) if packing.one_panel else weight, *packing)
 
 
+class Forward:
+    """The forward pass of `grouped` weights, for any inputs and outputs with the shapes and strides of `x` and `y`.
+
+    Those are not empty. A layer that will be used again gives `kept`, which holds its packed weights for all shapes.
+    """
+
+    def __init__(
+        self,
+        x: Floats,
+        weight: Floats,
+        y: Floats,
+        geometry: Geometry,
+        n_jobs: int | None,
+        bias: Floats | None = None,
+        limits: tuple[float, float] | None = None,
+        kept: dict[Packing, Filters] | None = None,
+        may_merge: bool = True,
+    ) -> None:
+        self.arguments, self.n_jobs, self.unmerged = (geometry, bias, limits), n_jobs, None
+        if suits_planes(x, weight, y, geometry):
+            self.kind: type[Blocks] = Planar
+            self.filters, self.cost = Filters(weight, 1), y.nbytes / VECTOR_BYTES * (weight[0, 0].size + 8)
+            return
+        if may_merge and len(weight) > 1 and (merged := groups_per_vector(weight)) > 1:
+            self.unmerged, weight = weight, block_diagonal(weight, merged)
+        plan = plan_for(weight.shape, weight.itemsize, y.shape, geometry, kept is not None)
+        filters = kept.get(plan.packing) if kept and plan.packs_ahead else None
+        if filters is None:
+            filters = filters_for(weight, plan.packing)
+            if plan.packs_ahead:
+                filters.prepare(n_jobs)
+                if kept is not None:
+                    kept[plan.packing] = filters
+        self.kind, self.filters, self.cost = plan.forward, filters, plan.cost
+
+    def fill(self, x: Floats, y: Floats) -> None:
+        if self.unmerged is None or math.isfinite(np.einsum("nchw->", x)):  # zero times NaN would leak
+            threads = threads_for(self.cost * NANOSECONDS_PER_COST, self.n_jobs)
+            self.kind(self.filters, x, y, *self.arguments).compute(threads)
+        else:
+            geometry, bias, limits = self.arguments
+            Forward(x, self.unmerged, y, geometry, self.n_jobs, bias, limits, may_merge=False).fill(x, y)
+
+
 def forward(
-    x: Floats,
-    weight: Floats,
-    y: Floats,
-    geometry: Geometry,
-    n_jobs: int | None,
-    bias: Floats | None = None,
-    limits: tuple[float, float] | None = None,
-    kept: dict[Packing, Filters] | None = None,
+    x: Floats, weight: Floats, y: Floats, geometry: Geometry, n_jobs: int | None, bias: Floats | None = None
 ) -> None:
-    """Fills `y`, which is not empty, from `grouped` weights. Their packed forms go into `kept`, if given."""
-    if suits_planes(x, weight, y, geometry):
-        cost = y.size * weight.itemsize / VECTOR_BYTES * (weight[0, 0].size + 8)
-        Planar(Filters(weight, 1), x, y, geometry, bias, limits).compute(
-            threads_for(cost * NANOSECONDS_PER_COST, n_jobs)
-        )
-        return
-    merged = groups_per_vector(weight)
-    if merged > 1 and math.isfinite(np.einsum("nchw->", x)):  # zero times NaN would leak
-        weight = block_diagonal(weight, merged)
-    elif merged > 1:
-        kept = None
-    plan = plan_for(weight.shape, weight.itemsize, y.shape, geometry, kept is not None)
-    filters = None if kept is None else kept.get(plan.packing)
-    if filters is None or not plan.packs_ahead:
-        filters = filters_for(weight, plan.packing)
-        if plan.packs_ahead:
-            filters.prepare(n_jobs)
-            if kept is not None:
-                kept[plan.packing] = filters
-    plan.forward(filters, x, y, geometry, bias, limits).compute(threads_for(plan.cost * NANOSECONDS_PER_COST, n_jobs))
+    Forward(x, weight, y, geometry, n_jobs, bias).fill(x, y)
 
 
 def weight_gradient(x: Floats, dy: Floats, dw: Floats, geometry: Geometry, n_jobs: int | None) -> None:

@@ -5,7 +5,7 @@ A dense one is kept twice: by column, for partitions, and by row within bands of
 
 import numpy as np
 
-from ..._core.outputs import aligned_empty
+from ..._core._outputs import aligned_empty
 
 from cython cimport final
 from libc.math cimport isnan

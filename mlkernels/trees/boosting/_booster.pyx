@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.outputs import aligned_empty
+from ..._core._outputs import aligned_empty
 
 from cpython.ref cimport PyObject
 from cython cimport final

@@ -9,7 +9,7 @@ cache. Validation rows have shards too, which are partitioned but never counted.
 
 import numpy as np
 
-from ..._core.outputs import aligned_empty
+from ..._core._outputs import aligned_empty
 
 from cython cimport final
 from libc.math cimport INFINITY, frexp, ldexp

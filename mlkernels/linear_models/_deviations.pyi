@@ -1,0 +1,3 @@
+from .._core.types import Doubles, Floats
+
+def write_deviations(rows: Floats, centre: Doubles, out: Floats, n_jobs: int | None) -> None: ...
