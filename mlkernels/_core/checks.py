@@ -6,6 +6,7 @@ import copy
 import math
 import numbers
 import operator
+import os
 import sys
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -38,6 +39,12 @@ def as_floats(value: Any, name: str) -> Floats:
         raise TypeError(f"{name} must hold real numbers, but its dtype is {dtype}")
     is_narrow = dtype.kind == "f" and dtype.itemsize <= 4
     return np.require(array, FLOAT32 if is_narrow else FLOAT64, "A").view(FLOAT32 if is_narrow else FLOAT64)
+
+
+def in_common_type(first: Floats, second: Floats, *others: Floats) -> list[Floats]:
+    """float32 if the first two both are, and float64 otherwise."""
+    dtype = first.dtype if first.dtype is second.dtype else FLOAT64
+    return [array if array.dtype is dtype else array.astype(dtype) for array in (first, second, *others)]
 
 
 def as_array(value: Any, name: str) -> np.ndarray[Any, Any]:
@@ -215,6 +222,24 @@ def as_class_weights(value: Any, classes: np.ndarray[Any, Any], labels: Indices)
     return np.array([as_number(value.get(name, 1), "class_weight", 0) for name in names])
 
 
+def targets_and_weights(
+    y: Any, n_rows: int, is_classifier: bool, sample_weight: Any, class_weight: Any
+) -> tuple[Doubles, Any, Doubles | None]:
+    """A number for each row; the classes that those stand for, or None; and the weights, the classes' included."""
+    weights = as_weights(sample_weight, n_rows)
+    if not is_classifier:
+        if class_weight is not None:
+            raise ValueError("class_weight is for classification, but the loss is one of regression")
+        return as_shaped(y, "y", (n_rows,)).view(np.float64), None, weights
+    classes, labels = as_classes(y, "y", n_rows)
+    if classes.dtype.kind == "f" and (~np.isfinite(classes) | (classes != classes.round())).any():
+        raise ValueError("y holds fractions, which are no classes; to regress, give loss='squared_error'")
+    if class_weight is not None:
+        factors = as_class_weights(class_weight, classes, labels)[labels]
+        weights = as_weights(factors if weights is None else factors * weights, n_rows, "class_weight")
+    return labels.astype(np.float64), classes, weights
+
+
 def as_random_state(seed: Seed) -> np.random.RandomState:
     """An integer gives the stream that it gives in scikit-learn. A generator is drawn from, not copied."""
     if isinstance(seed, np.random.RandomState):
@@ -224,3 +249,13 @@ def as_random_state(seed: Seed) -> np.random.RandomState:
     if seed is not None and not 0 <= as_count(seed, "random_state", 0) < 2**32:
         raise ValueError(f"random_state must be below 2**32, not {seed}")
     return np.random.RandomState(seed)
+
+
+def as_seed(random_state: Seed) -> int:
+    """64 bits, for the streams of `_random.pxd`."""
+    if random_state is None:
+        return int.from_bytes(os.urandom(8))
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(8))
+    # Seeds that are near each other must not give streams that are shifts of each other.
+    return as_count(random_state, "random_state", 0) * 0xD1342543DE82EF95 % 2**64

@@ -1,6 +1,6 @@
 """The names that annotations use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -19,7 +19,20 @@ Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
 RowsLike: TypeAlias = "ArrayLike | sparray[Any, Any] | spmatrix[Any]"
 Rows: TypeAlias = "Floats | Sparse"
 
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 Progress: TypeAlias = Callable[[int, int], object] | bool | None
 Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 
-__all__ = ["ArrayLike", "Doubles", "Floats", "Indices", "Labels", "Progress", "Rows", "RowsLike", "Seed", "Sparse"]
+__all__ = [
+    "ArrayLike",
+    "ClassWeight",
+    "Doubles",
+    "Floats",
+    "Indices",
+    "Labels",
+    "Progress",
+    "Rows",
+    "RowsLike",
+    "Seed",
+    "Sparse",
+]

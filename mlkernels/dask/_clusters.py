@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.checks import as_choice, as_count, as_number, as_random_state, as_shaped
 from .._core.progress import watching
+from .._core.sampling import spaced_rows
 from .._core.types import Doubles, Indices, Progress, Seed
 from ..cluster import kmeans as local
 from ..cluster.em import Estimate, Expectation, em, maximise
@@ -15,7 +16,7 @@ from ..cluster.gaussians import COVARIANCE_TYPES, Gaussians
 from ..cluster.lloyd import Census, directions, lloyd
 from ..cluster.mixture import MixtureModel
 from ..prototypes.maps import SOMModel
-from ..prototypes.som import Plan, pca_step
+from ..prototypes.som import Plan, most_pca_rows
 from ._blocks import Summary
 from ._table import Table
 
@@ -151,7 +152,7 @@ def fit_som(
     plan, random = Plan(shape, **options), as_random_state(random_state)
     rows = Rows(X, sample_weight, plan.metric)
     if isinstance(init, str) and init == "pca" and sample_weight is None:
-        sample = rows.array[:: pca_step(rows.n_rows, rows.width)].compute()
+        sample = rows.array[spaced_rows(rows.n_rows, None, most_pca_rows(rows.width))].compute()
     else:
         sample = rows.reduce(
             "draw", None, max(2048, plan.grid.size) if isinstance(init, str) else 1, random.randint(2**31)

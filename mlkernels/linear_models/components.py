@@ -10,11 +10,11 @@ import numpy as np
 from .._core.checks import as_count, as_rows, as_shaped
 from .._core.lapack import one_blas_thread
 from .._core.machine import require_memory
-from .._core.matmul import matmul
+from .._core.matmul import matmul, project
 from .._core.saving import Model, public
 from .._core.types import ArrayLike, Doubles, Floats, Rows, RowsLike
 from .covariance import covariance_of, safe_type
-from .fitting import as_table, project
+from .fitting import as_table
 
 
 @public("mlkernels")

@@ -12,6 +12,7 @@ from .._core._jobs import parallel_map, threads_for
 from .._core._outputs import aligned_empty
 from .._core.machine import require_memory
 from .._core.matmul import matmul
+from .._core.sampling import spaced_rows
 from .._core.types import Doubles, Floats
 from ._deviations import write_deviations
 
@@ -32,8 +33,7 @@ def covariance_of(
     n_parts -= n_parts % 2 * (n_parts > 1)
     part_jobs = 1 if n_parts > 1 else n_jobs
     require_memory(8 * (n_parts + 4) * width**2, "the covariance")
-    weighty = None if weights is None else np.flatnonzero(weights)
-    some = np.s_[:: n_rows // 256 + 1] if weighty is None else weighty[:: len(weighty) // 256 + 1]
+    some = spaced_rows(n_rows, weights, 256)
     means = rows[some].mean(axis=0, dtype=np.float64), [] if targets is None else targets[some].mean()
     anchor = np.append(*means).astype(dtype).astype(np.float64)
 

@@ -10,41 +10,25 @@ from numpy.typing import NDArray
 
 from .._core.checks import (
     as_choice,
-    as_classes,
     as_count,
     as_number,
     as_random_state,
     as_rows,
     as_shaped,
-    as_weights,
     mean_one,
+    targets_and_weights,
 )
-from .._core.machine import require_memory
-from .._core.matmul import matmul
+from .._core.matmul import project
 from .._core.progress import watching
 from .._core.saving import Model, public
 from .._core.scores import count_scores, labels_of, probabilities
-from .._core.types import ArrayLike, Doubles, Floats, Progress, Rows, RowsLike, Seed
+from .._core.types import ArrayLike, ClassWeight, Doubles, Floats, Progress, Rows, RowsLike, Seed
 from .lbfgs import solve_by_lbfgs
 from .problem import Problem
 from .solvers import solve_by_descent, solve_directly
 
 SOLVERS = {"log_loss": ["lbfgs"], "squared_error": ["direct", "lbfgs", "sgd"], "perceptron": ["sgd"], "hinge": ["sgd"]}
 MOST_DIRECT_FEATURES = 2000
-
-
-def project(rows: Rows, directions: Floats, origin: Floats | None, n_jobs: int | None) -> Doubles:
-    """(rows - origin) @ directions.T in float64, without a float64 copy of all the rows."""
-    require_memory(8 * rows.shape[0] * len(directions), "the result")
-    if not isinstance(rows, np.ndarray):
-        return np.asarray(rows @ directions.T - (0 if origin is None else matmul(directions, origin)))
-    if origin is None and rows.dtype == np.float64:
-        return matmul(rows, directions.T, n_jobs=n_jobs).view(np.float64)
-    out, step = np.empty((len(rows), len(directions))), 2**19 // rows.shape[1] + 64
-    for first in range(0, len(rows), step):
-        block = rows[first : first + step] if origin is None else rows[first : first + step] - origin
-        out[first : first + step] = matmul(block, directions.T, n_jobs=n_jobs)
-    return out
 
 
 @public("mlkernels")
@@ -113,6 +97,7 @@ def fit_linear(
     momentum: float = 0.0,
     shuffle: bool = True,
     sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: Progress = None,
@@ -130,6 +115,8 @@ def fit_linear(
         At most 1,000 steps of L-BFGS, which stops when no gradient is above `tol`; or 20 passes of "sgd".
     learning_rate, momentum, shuffle, random_state
         For "sgd". The rate is constant.
+    class_weight
+        A factor on the weights of each class's rows: a mapping, or "balanced".
     """
     (rows, largest), solvers = as_table(X, n_jobs), SOLVERS[as_choice(loss, "loss", SOLVERS)]
     (n_rows, width), is_dense = rows.shape, isinstance(rows, np.ndarray)
@@ -137,14 +124,9 @@ def fit_linear(
         solver = solvers[loss == "squared_error" and not (is_dense and width <= MOST_DIRECT_FEATURES)]
     if solver == "direct" and not is_dense:
         raise ValueError("solver 'direct' needs dense rows; 'lbfgs' takes sparse ones")
-    if loss == "squared_error":
-        classes, targets = None, as_shaped(y, "y", (n_rows,)).view(np.float64)
-    else:
-        classes, labels = as_classes(y, "y", n_rows)
-        if len(classes) < 2 or (classes.dtype.kind == "f" and (classes != classes.round()).any()):
-            raise ValueError("y must hold two classes or more, and no fractions; to regress, give loss='squared_error'")
-        targets = labels.astype(np.float64)
-    weights = as_weights(sample_weight, n_rows)
+    targets, classes, weights = targets_and_weights(y, n_rows, loss != "squared_error", sample_weight, class_weight)
+    if classes is not None and len(classes) < 2:
+        raise ValueError(f"y must hold two classes or more, but it holds only {classes[0]!r}")
     if alpha is None:
         alpha = (loss in ("log_loss", "hinge")) / (n_rows if weights is None else weights.sum())
     n_scores = count_scores(classes)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._core.lapack import one_blas_thread
 from .._core.matmul import matmul
+from .._core.sampling import spaced_rows
 from .._core.types import Doubles
 from ._deviations import write_deviations
 from .covariance import covariance_of, safe_type
@@ -78,11 +79,9 @@ class Rounding:
 def spread_of(p: Problem) -> tuple[Any, Any, Doubles | None]:
     """The mean and variances of a sample of the rows; and, unless they are wide, their covariance."""
     n_rows, width = p.rows.shape
-    weighty = None if p.weights is None else np.flatnonzero(p.weights)
-    count, n_values = n_rows if weighty is None else len(weighty), p.rows.size / n_rows
+    n_values = p.rows.size / n_rows  # in a row
     most_rows = 2000 + WHITENING_ROWS * width if width <= MOST_WHITENED else 64 + int(SAMPLE_VALUES / (n_values + 1))
-    every = np.s_[:: count // most_rows + 1]
-    chosen = every if weighty is None else weighty[every]
+    chosen = spaced_rows(n_rows, p.weights, most_rows)
     sample: Any = p.rows[chosen]
     weights = None if p.weights is None else p.weights[chosen]
     if width <= min(MOST_WHITENED, n_rows):

@@ -8,11 +8,10 @@ import numpy as np
 
 from .._core._gemm import gemm
 from .._core._outputs import aligned_empty
-from .._core.checks import as_array, as_choice, as_floats
+from .._core.checks import as_array, as_choice, as_floats, in_common_type
 from .._core.matmul import matmul
 from .._core.types import ArrayLike, Floats, Indices
 from ._norms import cross_entropies
-from .convolution.functions import in_common_type
 from .elementwise import ACTIVATIONS, activate_into
 from .layouts import as_parameter, as_shape_of, stored
 

@@ -1,12 +1,10 @@
 """Activations and dropout."""
 
 import enum
-from typing import Any
 
-from .._core.checks import as_choice, as_count, as_floats, as_number
-from .._core.types import ArrayLike, Floats
+from .._core.checks import as_choice, as_count, as_floats, as_number, as_seed
+from .._core.types import ArrayLike, Floats, Seed
 from ._elementwise import map_values
-from .attention.functions import seed_from
 from .layouts import as_shape_of, empty_as, has_channels_last, stored
 
 # These two are in the order of csrc/table.h.
@@ -79,14 +77,14 @@ def gelu_backward(
     return backward(gelu_named(approximate), grad_output, x, n_jobs)
 
 
-def dropout(x: ArrayLike, p: float = 0.5, *, random_state: Any = None, n_jobs: int | None = None) -> Floats:
+def dropout(x: ArrayLike, p: float = 0.5, *, random_state: Seed = None, n_jobs: int | None = None) -> Floats:
     """Zeroes each value with the chance p, and divides the others by 1 - p.
 
     An integer `random_state` fixes the mask, whatever the layout and type. Give it to `dropout_backward` too.
     """
     values = stored(as_floats(x, "x"), False)
     arrays = values, empty_as(values)
-    map_values(Operation.DROP_OUT, arrays, n_jobs, 0, [as_number(p, "p", 0, 1)], seed_from(random_state))
+    map_values(Operation.DROP_OUT, arrays, n_jobs, 0, [as_number(p, "p", 0, 1)], as_seed(random_state))
     return arrays[1]
 
 

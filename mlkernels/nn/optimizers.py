@@ -114,10 +114,16 @@ def adam_step(
     n_jobs: int | None = None,
 ) -> None:
     """Both averages start as zeros, and `step` counts from 1. With `decoupled_weight_decay` it is AdamW."""
-    first, second = (as_number(beta, "betas", 0, math.nextafter(1, 0)) for beta in betas)
-    settings, step = common(lr, weight_decay, eps), as_count(step, "step")
+    beta1, beta2 = betas
+    settings = adam_settings(step, lr, beta1, beta2, eps, weight_decay, decoupled_weight_decay)
+    update(Operation.ADAM, grad, {"param": param, "exp_avg": exp_avg, "exp_avg_sq": exp_avg_sq}, n_jobs, **settings)
+
+
+def adam_settings(
+    step: int, lr: float, beta1: float, beta2: float, eps: float, weight_decay: float, is_decoupled: bool
+) -> dict[str, float]:
+    first, second = (as_number(beta, "betas", 0, math.nextafter(1, 0)) for beta in (beta1, beta2))
+    settings, step = NEUTRAL | common(lr, weight_decay, eps), as_count(step, "step")
     settings |= {"rate": lr / (1 - first**step), "correction": (1 - second**step) ** -0.5}
     settings |= {"momentum": first, "push": 1 - first, "memory": second, "intake": 1 - second}
-    if decoupled_weight_decay:
-        settings |= {"decay": 0, "kept": 1 - lr * weight_decay}
-    update(Operation.ADAM, grad, {"param": param, "exp_avg": exp_avg, "exp_avg_sq": exp_avg_sq}, n_jobs, **settings)
+    return settings | {"decay": 0, "kept": 1 - lr * weight_decay} if is_decoupled else settings

@@ -63,17 +63,8 @@ def unroll(
     states[0], thirds = as_parameter(h0, "h0", states.shape[1:], x.dtype, 0), None
     if n_gates == 3:
         thirds = aligned_empty(states[1:].shape, x.dtype)
-    recur(
-        states,
-        gates,
-        thirds,
-        weight_hh.T,
-        as_parameter(bias_hh, "bias_hh", (n_terms,), x.dtype, 0),
-        None,
-        None,
-        None,
-        n_jobs,
-    )
+    offsets = as_parameter(bias_hh, "bias_hh", (n_terms,), x.dtype, 0)
+    recur(states, gates, thirds, weight_hh.T, offsets, None, None, None, n_jobs)
     return Unrolled(x, weight_ih, weight_hh, states, gates, thirds)
 
 

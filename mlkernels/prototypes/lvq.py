@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from .._core.checks import as_choice, as_classes, as_count, as_number, as_random_state, as_shaped, as_weights, mean_one
 from .._core.machine import require_memory
-from .._core.matmul import matmul
+from .._core.matmul import matmul, project
 from .._core.progress import Watcher, watching
+from .._core.sampling import spaced_rows
 from .._core.saving import Model, public
 from .._core.types import ArrayLike, Doubles, Floats, Indices, Progress, Rows, RowsLike, Seed
 from ..cluster.kmeans import dense_rows, kmeans, require_finite_sums
@@ -66,10 +67,8 @@ class LVQModel(Model):
         is low where classes overlap.
         """
         rows, prototypes = self._projected(X, n_jobs)
-        labels, step = (
-            np.unique(self.prototype_labels, return_inverse=True)[1],
-            DISTANCES_AT_ONCE // len(prototypes) + 1,
-        )
+        labels = np.unique(self.prototype_labels, return_inverse=True)[1]
+        step = DISTANCES_AT_ONCE // len(prototypes) + 1
         own, rival = np.empty((2, rows.shape[0]))
         for block in (slice(first, first + step) for first in range(0, rows.shape[0], step)):
             distances = pairwise_distances(rows[block], prototypes, metric=self.metric, n_jobs=n_jobs)
@@ -86,10 +85,7 @@ class LVQModel(Model):
         if self.omega is None:
             return rows, self.prototypes
         anchor = self.prototypes[0].astype(np.float64)
-        prototypes = matmul(self.prototypes - anchor, self.omega.T, n_jobs=n_jobs)
-        if isinstance(rows, np.ndarray):
-            return matmul(rows - anchor, self.omega.T, n_jobs=n_jobs), prototypes
-        return rows @ self.omega.T - matmul(self.omega, anchor), prototypes
+        return project(rows, self.omega, anchor, n_jobs), project(self.prototypes, self.omega, anchor, n_jobs)
 
 
 class Settings(NamedTuple):
@@ -157,8 +153,7 @@ class Codebook(NamedTuple):
         labels = np.arange(len(self.prototypes)) if self.classes is None else self.classes.repeat(self.counts)
         is_narrow = abs(self.prototypes).max() < np.finfo(points.dtype).max
         model = LVQModel(self.prototypes.astype(points.dtype if is_narrow else np.float64), labels, metric, 1.0, omega)
-        chosen = np.arange(points.rows.shape[0]) if weights is None else np.flatnonzero(weights)
-        chosen = chosen[:: len(chosen) // REACH_ROWS + 1]
+        chosen = spaced_rows(points.rows.shape[0], weights, REACH_ROWS)
         rows, prototypes = model._projected(points.rows[chosen], n_jobs)
         squares = knn(prototypes, rows, 1, metric=metric, n_jobs=n_jobs)[0][:, 0] ** 2
         model._keep(reach=float(np.average(squares, weights=None if weights is None else weights[chosen]) ** 0.5))

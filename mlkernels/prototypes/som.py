@@ -23,6 +23,7 @@ from .._core.lapack import one_blas_thread
 from .._core.machine import require_memory
 from .._core.matmul import matmul
 from .._core.progress import Watcher, watching
+from .._core.sampling import spaced_rows
 from .._core.types import ArrayLike, Doubles, Progress, RowsLike, Seed
 from ..cluster.kmeans import dense_rows, require_finite_sums
 from ..cluster.lloyd import Shard, directions
@@ -83,8 +84,7 @@ class Plan:
             require_finite_sums(points, weights, as_points(units, "init", points.metric, 1).largest, "init")
             return units
         if as_choice(init, "init", ("pca", "sample")) == "pca":
-            chosen = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-            chosen = chosen[:: pca_step(len(chosen), width)]
+            chosen = spaced_rows(n_rows, weights, most_pca_rows(width))
         else:
             chosen = draw_rows(random, n_rows, self.grid.size, weights)
         rows = dense_rows(points.rows, chosen)
@@ -145,9 +145,9 @@ def draw_rows(random: np.random.RandomState, n_rows: int, count: int, weights: D
     return random.choice(n_rows, count, replace=bool(count > n_usable), p=chances)
 
 
-def pca_step(n_rows: int, width: int) -> int:
-    """Between the rows that the principal axes are found from."""
-    return -(-n_rows // min(PCA_ROWS, max(16, PCA_VALUES // width)))
+def most_pca_rows(width: int) -> int:
+    """That the principal axes are found from."""
+    return min(PCA_ROWS, max(16, PCA_VALUES // width))
 
 
 def principal_plane(rows: Doubles, weights: Doubles | None, grid: Grid) -> Doubles:

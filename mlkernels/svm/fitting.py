@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from .._core.checks import as_class_weights, as_classes, as_count, as_number, as_shaped, as_weights
 from .._core.progress import watching
-from .._core.types import ArrayLike, Doubles, Progress, RowsLike
+from .._core.types import ArrayLike, ClassWeight, Doubles, Progress, RowsLike
 from . import dual
 from .kernels import Kind, Side, as_function, as_table
 from .models import OneClassModel, SVCModel, SVRModel
@@ -84,7 +84,7 @@ def fit_svc(
     *,
     C: float = 1.0,
     nu: float | None = None,
-    class_weight: Mapping[Any, float] | str | None = None,
+    class_weight: ClassWeight = None,
     **options: Unpack[Options],
 ) -> SVCModel:
     """A support vector classifier, one against one if there are several classes.

@@ -9,13 +9,16 @@ import torch
 
 from .._core.report import note
 from ..dropin.installing import replace
-from ..nn.optimizers import adam_step
+from ..nn._elementwise import map_values
+from ..nn.elementwise import Operation
+from ..nn.optimizers import adam_settings, update
 from . import _composites  # noqa: F401 (declares its routes, and those of _operators)
-from ._operators import arrays_of
 from ._routing import open_all
-from ._tensors import can_serve
+from ._tensors import borrowed, can_serve
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+SETTINGS = "lr", "beta1", "beta2", "eps", "weight_decay", "decoupled_weight_decay"
+STATE = "param", "exp_avg", "exp_avg_sq"
 UNUSUAL = "amsgrad", "maximize", "capturable", "differentiable", "has_complex"
 
 
@@ -38,14 +41,20 @@ def patch(name: str) -> None:
     ) -> None:
         if torch.compiler.is_compiling():
             return stock(params, grads, means, squares, largest, steps, *scaling, **options)  # type: ignore[no-any-return]
-        reason = objection([*params, *grads, *means, *squares], options)
+        reason = objection([*params, *grads, *means, *squares, *steps], options)
         note("Adam.step", "torch", reason)
         if reason:
             return stock(params, grads, means, squares, largest, steps, *scaling, **options)  # type: ignore[no-any-return]
-        settings = {key: options[key] for key in ("lr", "eps", "weight_decay", "decoupled_weight_decay")}
-        settings |= {"betas": (options["beta1"], options["beta2"]), "n_jobs": torch.get_num_threads()}
-        for *tensors, count in zip(params, grads, means, squares, steps, strict=True):
-            adam_step(*arrays_of(*tensors), int(count.add_(1)), **settings)  # type: ignore[call-arg]
+        arguments, threads, known_count = [options[key] for key in SETTINGS], torch.get_num_threads(), None
+        for *tensors, count in zip(grads, params, means, squares, steps, strict=True):
+            grad, *changed = arrays = [borrowed(tensor) for tensor in tensors]
+            (counter := borrowed(count))[()] += 1
+            if (done := int(counter)) != known_count:
+                known_count, settings = done, adam_settings(done, *arguments)
+            if all(array.flags.c_contiguous and array.shape == grad.shape for array in arrays):
+                map_values(Operation.ADAM, arrays, threads, 0, list(settings.values()))
+            else:
+                update(Operation.ADAM, grad, dict(zip(STATE, changed, strict=True)), threads, **settings)
         torch.autograd.graph.increment_version([*params, *means, *squares])
         return None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
@@ -20,13 +20,11 @@ from .._core.checks import (
 )
 from .._core.machine import require_memory
 from .._core.progress import watching
-from .._core.types import ArrayLike, Doubles, Indices, Progress, Rows, RowsLike, Seed
+from .._core.types import ArrayLike, ClassWeight, Doubles, Indices, Progress, Rows, RowsLike, Seed
 from ._nodes import pack
 from ._walk import walk
 from .growing import CLASSIFYING, REGRESSING, Grown, as_limits, as_size, as_targets, grow_trees, shares_of
 from .models import ForestModel, TreeModel, Walker, end_to_end
-
-ClassWeight = Mapping[Any, float] | str | None
 
 
 class Options(TypedDict, total=False):

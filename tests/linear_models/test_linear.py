@@ -211,3 +211,10 @@ def test_many_whole_labels_keep_their_values(labels):
     y = np.resize(labels, 1200)
     X = y[:, None] == np.asarray(labels)
     assert_same(fit_linear(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {1: 5}])
+def test_class_weights_are_scikit_learns(class_weight):
+    X, y, _, _ = problem(n_classes=3)
+    oracle = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10, class_weight=class_weight).fit(X, y)
+    np.testing.assert_allclose(fit_linear(X, y, tol=1e-9, class_weight=class_weight).coef, oracle.coef_, atol=1e-5)

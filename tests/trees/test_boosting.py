@@ -145,7 +145,7 @@ def test_early_stopping_follows_the_validation_loss():
     stages = list(model.staged_predict_proba(X_val))
     losses = [np.average(-np.log(chances[np.arange(5000), y_val]), weights=weights) for chances in stages]
     np.testing.assert_allclose(model.validation_loss[1:], losses, rtol=1e-12)
-    assert np.argmin(losses) == model.n_rounds - 5
+    assert np.argmin(losses) == model.n_rounds - 5 == model.n_iter - 5
     assert_same(stages[-1], model.predict_proba(X_val))
     assert_same(list(model.staged_predict(X))[2], fit_boosting(X, y, max_iter=3).predict(X))
     assert 10 < fit_boosting(X, y, early_stopping=True, random_state=0).n_rounds < 100

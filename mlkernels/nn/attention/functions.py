@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ..._core._jobs import threads_for
 from ..._core._outputs import aligned_empty, aligned_together
 from ..._core._table import VECTOR_BYTES
-from ..._core.checks import as_count, as_floats, as_number
+from ..._core.checks import as_count, as_floats, as_number, as_seed
 from ..._core.types import ArrayLike, Floats, Seed
 from ._backward import Backward
 from ._forward import Decoding, Forward
@@ -95,7 +94,7 @@ def attention(
         Also return what spares `attention_backward` a forward pass.
     """
     dropout_p = dropout_p and as_number(dropout_p, "dropout_p", 0, 1)
-    seed = seed_from(random_state) if dropout_p else 0
+    seed = as_seed(random_state) if dropout_p else 0
     problem, shape = as_problem(q, k, v, attn_mask, is_causal, scale, window, dropout_p, seed, n_jobs)
     if return_saved:
         saved = forward_and_save(problem, n_jobs)
@@ -124,7 +123,7 @@ def attention_backward(
     """
     dropout_p, seed = dropout_p and as_number(dropout_p, "dropout_p", 0, 1), 0
     if dropout_p and saved is None:
-        seed = seed_from(as_count(random_state, "random_state, with dropout and nothing saved,", 0))
+        seed = as_seed(as_count(random_state, "random_state, with dropout and nothing saved,", 0))
     problem, shape = as_problem(
         q, k, v, attn_mask, is_causal, scale, window, dropout_p, saved.seed if saved else seed, n_jobs
     )
@@ -135,15 +134,6 @@ def attention_backward(
     dq, dk, dv = backward(problem, saved, with_four_axes(grad), n_jobs)
     key_axes = (*shape[:-3], *dk.shape[max(1, 4 - len(shape)) : 3])
     return dq.reshape(*shape[:-1], dq.shape[3]), dk.reshape(*key_axes, dk.shape[3]), dv.reshape(*key_axes, dv.shape[3])
-
-
-def seed_from(random_state: Seed) -> int:
-    if random_state is None:
-        return int.from_bytes(os.urandom(8))
-    if isinstance(random_state, np.random.RandomState | np.random.Generator):
-        return int.from_bytes(random_state.bytes(8))
-    # Seeds that are near each other must not give streams that are shifts of each other.
-    return as_count(random_state, "random_state", 0) * 0xD1342543DE82EF95 % 2**64
 
 
 def checked(saved: Saved, problem: Problem) -> Saved:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..._core._outputs import aligned_empty
-from ..._core.checks import FLOAT64, as_choice
+from ..._core.checks import as_choice, in_common_type
 from ..._core.saving import FORMAT_VERSION, check_format, public
 from ..._core.types import ArrayLike, Floats
 from ..layouts import empty_images, image_order, leans_to_channels_last
@@ -303,15 +303,6 @@ def fit(x: Floats, weight: Floats, options: Options) -> tuple[Geometry, tuple[in
     require_channels(x, weight.shape[1] * options.groups, options.groups)
     geometry, (rows, cols) = options.fit(x.shape[2:], weight.shape[2:])
     return geometry, (len(x), len(weight), rows, cols)
-
-
-def common_type(x: Floats, weight: Floats) -> np.dtype[Any]:
-    return x.dtype if x.dtype is weight.dtype else FLOAT64
-
-
-def in_common_type(x: Floats, weight: Floats, *others: Floats) -> list[Floats]:
-    dtype = common_type(x, weight)
-    return [array if array.dtype is dtype else array.astype(dtype) for array in (x, weight, *others)]
 
 
 def bias_as(bias: Floats | None, dtype: np.dtype[Any]) -> Floats | None:

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ..._core.checks import (
     as_array,
-    as_class_weights,
     as_classes,
     as_count,
     as_number,
@@ -18,11 +17,12 @@ from ..._core.checks import (
     as_rows,
     as_shaped,
     as_weights,
+    targets_and_weights,
 )
 from ..._core.progress import watching
 from ..._core.scores import count_scores
-from ..._core.types import ArrayLike, Doubles, Indices, Progress, Rows, RowsLike, Seed
-from ..fitting import ClassWeight, as_categorical
+from ..._core.types import ArrayLike, ClassWeight, Doubles, Indices, Progress, Rows, RowsLike, Seed
+from ..fitting import as_categorical
 from ..growing import shares_of
 from ._booster import BOOSTED_NODE
 from .binning import find_edges
@@ -90,8 +90,10 @@ def fit_boosting(
         raise ValueError(f"max_bins must be at most 255, not {max_bins}")
     random = np.random.default_rng(as_random_state(random_state).randint(2**63, dtype=np.uint64))
 
-    whole, classes = as_training(rows, y, sample_weight, class_weight, objective)
-    n_values = count_scores(classes)
+    targets, classes, weights = targets_and_weights(y, rows.shape[0], loss == "log_loss", sample_weight, class_weight)
+    if classes is None:
+        objective.check(targets, "y")
+    whole, n_values = Part(rows, None, targets, weights), count_scores(classes)
     directions, categories = as_directions(monotonic_cst, rows, n_values), as_categories(categorical_features, rows)
     if X_val is not None or y_val is not None:
         parts = [whole, as_validation(X_val, y_val, sample_weight_val, rows.shape[1], classes, objective)]
@@ -119,23 +121,6 @@ def fit_boosting(
         boosting.run(n_rounds, rate, random, len(parts) > 1, should_stop)
     nodes, roots, importances = assemble(trees, categories, len(edges), n_values)
     return BoostingModel(nodes, roots, baseline, loss, classes, importances, *-np.array(scores))
-
-
-def as_training(rows: Rows, y: Any, sample_weight: Any, class_weight: ClassWeight, loss: Loss) -> tuple[Part, Any]:
-    """With the classes, or None."""
-    weights = as_weights(sample_weight, rows.shape[0])
-    if loss.name != "log_loss":
-        if class_weight is not None:
-            raise ValueError(f"class_weight is for classification, but loss is {loss.name!r}")
-        loss.check(targets := as_shaped(y, "y", (rows.shape[0],)).view(np.float64), "y")
-        return Part(rows, None, targets, weights), None
-    classes, labels = as_classes(y, "y", rows.shape[0])
-    if classes.dtype.kind == "f" and (~np.isfinite(classes) | (classes != classes.round())).any():
-        raise ValueError("y holds fractions, which are no classes; to regress, give loss='squared_error'")
-    if class_weight is not None:
-        factors = as_class_weights(class_weight, classes, labels)[labels]
-        weights = as_weights(factors if weights is None else factors * weights, len(labels), "class_weight")
-    return Part(rows, None, labels.astype(np.float64), weights), classes
 
 
 def as_validation(X: Any, y: Any, sample_weight: Any, width: int, classes: Any, loss: Loss) -> Part:

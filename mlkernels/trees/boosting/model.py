@@ -78,6 +78,11 @@ class BoostingModel(Model):
     def n_rounds(self) -> int:
         return len(self.roots) // len(self.baseline)
 
+    @property
+    def n_iter(self) -> int:
+        """What `max_iter` limits, as in the other models."""
+        return self.n_rounds
+
     def predict(self, X: RowsLike, *, n_jobs: int | None = None) -> NDArray[Any]:
         """The most probable class, and the first of those on a tie; or the target."""
         return self._decided(self._walker.predict(X, n_jobs))
