@@ -60,7 +60,7 @@ def learners(name):
         replace(trees.race(group, "forest", data), agrees=as_accurate),
         replace(trees.race(group, "forest, predict", data, partial(trees.predict, None)), agrees=as_accurate),
         boosting.race(group, "boosting", data),
-        prototypes.map_race(group, "SOM", rows, (8, 12), sigma=(2, 0.19)),
+        prototypes.map_race(group, "SOM", rows, (8, 12), sigma=(1.2, 0.19)),
         linear.race(group, "logistic regression", lambda: data()[:2]),
         linear.race(group, "PCA", lambda: (rows(),), linear.components),
     ]
