@@ -113,7 +113,7 @@ class Conv2d:
         self._bias = None if bias is None else np.array(as_bias(bias, len(self._weight)))
         self._activation = activation if activation is None else as_choice(activation, "activation", ACTIVATIONS)
         self._n_jobs = n_jobs
-        self._kept: dict[np.dtype[Any], dict[passes.Packing, Filters]] = {}
+        self._kept: dict[np.dtype[Any], tuple[Floats, Floats | None, dict[passes.Packing, Filters]]] = {}
         self._last: Prepared | None = None
 
     def __call__(self, x: ArrayLike) -> Floats:
@@ -126,15 +126,17 @@ class Conv2d:
 
     def _prepare_and_call(self, x: ArrayLike) -> Floats:
         images, is_batch = as_images(x, "x", 2)
-        images, weight = in_common_type(images, self._weight)
-        (geometry, shape), dtype = fit(images, weight, self._options), images.dtype
+        dtype = np.promote_types(images.dtype, self._weight.dtype)
+        if dtype not in self._kept:
+            self._kept[dtype] = self._weight.astype(dtype, copy=False), bias_as(self._bias, dtype), {}
+        images, (weight, bias, kept) = images.astype(dtype, copy=False), self._kept[dtype]
+        geometry, shape = fit(images, weight, self._options)
         output = shape, dtype, "the result", image_order(4, leans_to_channels_last(images))
         y = aligned_empty(*output)
         if len(y):
             limits = None if self._activation is None else ACTIVATIONS[self._activation]
-            ending, kept = (bias_as(self._bias, dtype), limits), self._kept.setdefault(dtype, {})
             weight = passes.grouped(weight, self._options.groups)
-            forward = passes.Forward(images, weight, y, geometry, self._n_jobs, *ending, kept)
+            forward = passes.Forward(images, weight, y, geometry, self._n_jobs, bias, limits, kept)
             self._last = Prepared((images.shape, images.strides, dtype, True), output, forward)
             forward.fill(images, y)
         return y if is_batch else y[0]

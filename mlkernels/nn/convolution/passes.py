@@ -152,7 +152,7 @@ class Forward:
             self.kind: type[Blocks] = Planar
             self.filters, self.cost = Filters(weight, 1), y.nbytes / VECTOR_BYTES * (weight[0, 0].size + 8)
             return
-        if may_merge and len(weight) > 1 and (merged := groups_per_vector(weight)) > 1:
+        if may_merge and (merged := groups_per_vector(weight)) > 1:
             self.unmerged, weight = weight, block_diagonal(weight, merged)
         plan = plan_for(weight.shape, weight.itemsize, y.shape, geometry, kept is not None)
         filters = kept.get(plan.packing) if kept and plan.packs_ahead else None
